@@ -1,0 +1,59 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool map_descriptor(int fd, const char *path, mapping *out, sluice_error *err) {
+    struct stat status;
+    if (fstat(fd, &status))
+        return FAIL_ERRNO(err, "cannot read %s", path);
+    if (!S_ISREG(status.st_mode))
+        return FAIL(err, "%s is not a regular file", path);
+    if (!status.st_size)
+        return true;
+    void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, fd, 0);
+    if (data == MAP_FAILED)
+        return FAIL_ERRNO(err, "cannot map %s", path);
+    *out = (mapping){data, (size_t)status.st_size};
+    return true;
+}
+
+bool file_map(const char *path, mapping *out, sluice_error *err) {
+    *out = (mapping){0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return FAIL_ERRNO(err, "cannot open %s", path);
+    bool ok = map_descriptor(fd, path, out, err);
+    close(fd);
+    return ok;
+}
+
+void file_unmap(mapping *m) {
+    if (m->data)
+        munmap((void *)m->data, m->size);
+    *m = (mapping){0};
+}
+
+bool file_read(const char *path, size_t limit, buffer *out, sluice_error *err) {
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return FAIL_ERRNO(err, "cannot open %s", path);
+    char piece[16384];
+    size_t total = 0, got;
+    bool ok;
+    do {
+        got = fread(piece, 1, sizeof piece, file);
+        total += got;
+        if (ferror(file))
+            ok = FAIL_ERRNO(err, "cannot read %s", path);
+        else if (total > limit)
+            ok = FAIL(err, "%s is larger than the limit of %zu bytes", path, limit);
+        else
+            ok = buffer_append(out, piece, got, err);
+    } while (ok && got == sizeof piece);
+    fclose(file);
+    return ok;
+}

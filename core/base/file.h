@@ -1,0 +1,17 @@
+/* Reading files: mapped, or copied whole. */
+#ifndef SLUICE_BASE_FILE_H
+#define SLUICE_BASE_FILE_H
+
+#include "base/buffer.h"
+
+typedef struct {
+    const uint8_t *data; /* NULL for an empty file */
+    size_t size;
+} mapping;
+
+bool file_map(const char *path, mapping *out, sluice_error *err);
+void file_unmap(mapping *m);
+/* Appends a file or pipe to `out`, refusing one of more than `limit` bytes. */
+bool file_read(const char *path, size_t limit, buffer *out, sluice_error *err);
+
+#endif

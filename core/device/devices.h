@@ -1,0 +1,37 @@
+/* The plugins that could be loaded and their open devices. */
+#ifndef SLUICE_DEVICE_DEVICES_H
+#define SLUICE_DEVICE_DEVICES_H
+
+#include "config/config.h"
+#include "sluice_plugin.h"
+
+typedef struct {
+    sluice_device_info info;
+    const char *variant; /* the one in use, or NULL if the device has none */
+    const char *plugin_path;
+    const sluice_backend *backend;
+    void *handle;
+} device;
+
+typedef struct device_set device_set;
+
+/* Loads the plugins beside the library and the configured ones, starts the threads that they share and opens
+ * the devices that the configuration allows. A plugin that was named must load; others are skipped with a
+ * reason. The CPU device is always open, to take the ops that others decline. Keeps nothing of `config`. */
+device_set *devices_open(const sluice_config *config, sluice_error *err);
+void devices_close(device_set *set);
+
+/* In order of preference: configured plugins first, the CPU last. */
+size_t devices_count(const device_set *set);
+const device *devices_at(const device_set *set, size_t index);
+
+/* The threads for prompts (`batch`) or for decoding, defaults resolved. */
+int devices_threads(const device_set *set, bool batch);
+/* Makes the following ops use that many. */
+void devices_use_threads(device_set *set, bool batch);
+
+bool device_supports(const device *d, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not);
+/* The error names the device and the op. */
+bool device_run(const device *d, const sluice_op *op, sluice_error *err);
+
+#endif

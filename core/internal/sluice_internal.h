@@ -1,0 +1,21 @@
+/* What the convert, synth and check-backend commands need beyond the public header. Not installed. */
+#ifndef SLUICE_INTERNAL_H
+#define SLUICE_INTERNAL_H
+
+#include "sluice.h"
+
+/* `source` is a folder or hf:OWNER/REPO with safetensors. `type` is F32, F16, BF16, Q8_0, Q4_0 or Q4_K_M in
+ * any letter case, or NULL for the default. */
+SLUICE_API bool sluice_convert(const char *source, const char *out_path, const char *type, int32_t threads,
+                               sluice_error *err);
+
+/* The presets in turn, and NULL after the last. */
+SLUICE_API const char *sluice_synth_preset(size_t index);
+/* `type` is NULL for the preset's usual one; `layers` is 0 for all. */
+SLUICE_API bool sluice_synth(const char *preset, const char *out_path, const char *type, int32_t layers,
+                             uint64_t seed, sluice_error *err);
+
+/* Holds the configured devices to the reference ops. Returns JSON text; release it with sluice_free. */
+SLUICE_API char *sluice_check_backend(const sluice_config *config, bool timings, sluice_error *err);
+
+#endif

@@ -1,0 +1,42 @@
+/* What the core knows of each op: its operands, the shapes it accepts, its cost and a scalar reference. */
+#ifndef SLUICE_OPS_OPS_H
+#define SLUICE_OPS_OPS_H
+
+#include "base/error.h"
+#include "sluice_ops.h"
+
+typedef struct {
+    double operations; /* two for each multiply-add */
+    double bytes;      /* of weights and cache that must be read */
+} op_cost;
+
+typedef struct {
+    const char *name;
+    size_t offset; /* of the sluice_tensor within sluice_op */
+    bool written;
+} op_operand;
+
+typedef struct {
+    const char *name;
+    const op_operand *operands; /* every tensor that the op can have, present or not, but for the scratch */
+    size_t operand_count;
+    /* Formats and shapes agree with one another. Reads no buffer. */
+    bool (*check)(const sluice_op *op, sluice_error *err);
+    /* For one sequence with `depth` tokens before the batch, and even routing. Reads no buffer. */
+    op_cost (*cost)(const sluice_op *op, uint32_t depth);
+    /* On host memory, in double precision. */
+    bool (*reference)(const sluice_op *op, sluice_error *err);
+} op_info;
+
+const op_info *op_describe(sluice_op_kind kind);
+
+static inline sluice_tensor *op_tensor(sluice_op *op, const op_operand *operand) {
+    return (sluice_tensor *)((char *)op + operand->offset);
+}
+
+/* A contiguous tensor with no buffer yet. `format` is a weight format or SLUICE_I32. */
+sluice_tensor tensor_make(uint32_t format, uint32_t width, uint32_t rows, uint32_t matrices);
+/* From its first byte to its last. */
+uint64_t tensor_bytes(const sluice_tensor *tensor);
+
+#endif

@@ -1,0 +1,11 @@
+/* From what users write after -m to a GGUF file on disk. */
+#ifndef SLUICE_WEIGHTS_SOURCE_H
+#define SLUICE_WEIGHTS_SOURCE_H
+
+#include "base/error.h"
+
+/* `source` is a GGUF file, a Hugging Face folder or hf:OWNER/REPO[:QUANT], or NULL, which is an error.
+ * Downloads and converts what is not cached yet. The caller frees the path. */
+char *source_resolve(const char *source, sluice_error *err);
+
+#endif

@@ -1,0 +1,53 @@
+"""Where the built programs are, and how the tests call them."""
+
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SLUICE_BUILD", ROOT / "build"))
+TRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def call(program, *args, stdin=b"", env=None, status=0, **options):
+    """Run a program, check its exit status and return the result with its output as text."""
+    done = subprocess.run(
+        [str(program), *map(str, args)],
+        input=stdin.encode() if isinstance(stdin, str) else stdin,
+        capture_output=True,
+        env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        timeout=900,
+        **options,
+    )
+    done.stdout = done.stdout.decode(errors="surrogateescape")
+    done.stderr = done.stderr.decode(errors="replace")
+    assert done.returncode == status, f"status {done.returncode}\n{done.stdout[-2000:]}\n{done.stderr}"
+    return done
+
+
+def sluice(*args, **options):
+    return call(BUILD / "sluice", *args, **options)
+
+
+def probe(name, *args, **options):
+    return call(BUILD / f"probe-{name}", *args, **options)
+
+
+def llama_cpp(program, *args, **options):
+    """Run one of llama.cpp's programs, from the folder that LLAMA_CPP_BIN names."""
+    return call(Path(os.environ["LLAMA_CPP_BIN"]) / program, *args, **options)
+
+
+def refusal(*args, status=1, **options):
+    """Run a sluice command that must fail with one message, and return that message."""
+    done = sluice(*args, status=status, **options)
+    errors = [line for line in done.stderr.splitlines() if line.startswith("sluice: error: ")]
+    assert len(errors) == 1, done.stderr
+    return errors[0]
+
+
+def trained_folder():
+    """The folder of the small trained chat model, downloaded by Hugging Face's own client."""
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(TRAINED, allow_patterns=["*.json", "model.safetensors"]))
