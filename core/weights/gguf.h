@@ -77,6 +77,8 @@ bool gguf_get_float(const gguf *file, const char *key, double min, double max, d
 bool gguf_get_bool(const gguf *file, const char *key, bool *out, sluice_error *err);
 bool gguf_get_string(const gguf *file, const char *key, gguf_string *out, sluice_error *err);
 
+/* 0 for strings and arrays. */
+size_t gguf_type_bytes(gguf_type type);
 /* Element `index` of a value whose type is a number or GGUF_BOOL. */
 double gguf_number_at(const gguf_value *value, uint64_t index);
 /* Reads the string at *cursor, which starts as a GGUF_STRING value's `data`, and steps past it. */
