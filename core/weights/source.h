@@ -8,4 +8,8 @@
  * Downloads and converts what is not cached yet. The caller frees the path. */
 char *source_resolve(const char *source, sluice_error *err);
 
+/* A local folder with the safetensors of `source`, which is a folder or hf:OWNER/REPO. The caller frees it.
+ */
+char *source_folder(const char *source, sluice_error *err);
+
 #endif
