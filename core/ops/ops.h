@@ -28,6 +28,7 @@ typedef struct {
     bool (*reference)(const sluice_op *op, sluice_error *err);
 } op_info;
 
+/* NULL for a kind that does not exist. */
 const op_info *op_describe(sluice_op_kind kind);
 
 static inline sluice_tensor *op_tensor(sluice_op *op, const op_operand *operand) {
@@ -36,7 +37,8 @@ static inline sluice_tensor *op_tensor(sluice_op *op, const op_operand *operand)
 
 /* A contiguous tensor with no buffer yet. `format` is a weight format or SLUICE_I32. */
 sluice_tensor tensor_make(uint32_t format, uint32_t width, uint32_t rows, uint32_t matrices);
-/* From its first byte to its last. */
+/* From its first byte to its last: 0 if it is absent, and UINT64_MAX if that would overflow. */
 uint64_t tensor_bytes(const sluice_tensor *tensor);
+uint64_t tensor_row_bytes(const sluice_tensor *tensor);
 
 #endif

@@ -1,0 +1,112 @@
+/* Tensors: their sizes, and the checks that every op makes of them. Shapes come from untrusted files, so
+ * sizes saturate instead of wrapping round. */
+#include "ops/operand.h"
+
+#include "formats/format.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* a * b + c */
+static uint64_t saturating(uint64_t a, uint64_t b, uint64_t c) {
+    uint64_t result;
+    bool wraps = __builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result);
+    return wraps ? UINT64_MAX : result;
+}
+
+uint64_t tensor_row_bytes(const sluice_tensor *tensor) {
+    const format_info *format = format_find(tensor->format);
+    return format ? format_row_bytes(format, tensor->shape[0]) : (uint64_t)tensor->shape[0] * sizeof(int32_t);
+}
+
+static uint64_t matrix_bytes(const sluice_tensor *tensor) {
+    return saturating(tensor->shape[1] - 1, tensor->stride[0], tensor_row_bytes(tensor));
+}
+
+sluice_tensor tensor_make(uint32_t format, uint32_t width, uint32_t rows, uint32_t matrices) {
+    sluice_tensor tensor = {.format = format, .shape = {width, rows, matrices}};
+    tensor.stride[0] = tensor_row_bytes(&tensor);
+    tensor.stride[1] = saturating(rows, tensor.stride[0], 0);
+    return tensor;
+}
+
+uint64_t tensor_bytes(const sluice_tensor *tensor) {
+    if (!tensor->shape[0] || !tensor->shape[1] || !tensor->shape[2])
+        return 0;
+    return saturating(tensor->shape[2] - 1, tensor->stride[1], matrix_bytes(tensor));
+}
+
+static const char *type_name(uint32_t format) {
+    const char *name = format_gguf_name(format);
+    return name ? name : "unknown";
+}
+
+static bool check_format(const sluice_tensor *tensor, const char *name, uint32_t wanted, sluice_error *err) {
+    const format_info *format = format_find(tensor->format);
+    if (wanted != ANY_WEIGHTS && tensor->format != wanted)
+        return FAIL(err, "%s has type %s, not %s", name, type_name(tensor->format), type_name(wanted));
+    if (wanted == ANY_WEIGHTS && !format)
+        return FAIL(err, "%s has type %s, which sluice does not read as weights", name,
+                    type_name(tensor->format));
+    if (format && tensor->shape[0] % format->block)
+        return FAIL(err, "%s has rows of %u weights, which is not a multiple of the %u in a %s block", name,
+                    tensor->shape[0], format->block, format->name);
+    return true;
+}
+
+static bool check_layout(const sluice_tensor *tensor, const char *name, sluice_error *err) {
+    if (MAX(tensor->shape[0], MAX(tensor->shape[1], tensor->shape[2])) > INT32_MAX ||
+        saturating(1, tensor->offset, tensor_bytes(tensor)) > INT64_MAX)
+        return FAIL(err, "%s is too large", name);
+    if ((tensor->shape[1] > 1 && tensor->stride[0] < tensor_row_bytes(tensor)) ||
+        (tensor->shape[2] > 1 && tensor->stride[1] < matrix_bytes(tensor)))
+        return FAIL(err, "the rows of %s overlap", name);
+    const format_info *format = format_find(tensor->format);
+    uint64_t alignment = !format ? sizeof(int32_t) : format->block == 1 ? format->bytes : 1;
+    if ((tensor->offset | tensor->stride[0] | tensor->stride[1]) % alignment)
+        return FAIL(err, "%s is not aligned to %" PRIu64 " bytes", name, alignment);
+    return true;
+}
+
+bool operand_check(const sluice_tensor *tensor, const char *name, uint32_t format, uint64_t width,
+                   uint64_t rows, uint64_t matrices, sluice_error *err) {
+    const uint32_t *shape = tensor->shape;
+    if (!shape[0] || !shape[1] || !shape[2])
+        return FAIL(err, "%s is missing or empty", name);
+    if (shape[0] != width || shape[1] != rows || shape[2] != matrices)
+        return FAIL(err, "%s has shape [%u, %u, %u], not [%" PRIu64 ", %" PRIu64 ", %" PRIu64 "]", name,
+                    shape[0], shape[1], shape[2], width, rows, matrices);
+    return check_format(tensor, name, format, err) && check_layout(tensor, name, err);
+}
+
+bool operand_floats(const sluice_tensor *tensor, const char *name, uint64_t width, uint64_t rows,
+                    sluice_error *err) {
+    return operand_check(tensor, name, SLUICE_F32, width, rows, 1, err);
+}
+
+bool operand_optional(const sluice_tensor *tensor, const char *name, uint64_t width, uint64_t rows,
+                      sluice_error *err) {
+    return !sluice_present(tensor) || operand_floats(tensor, name, width, rows, err);
+}
+
+bool operand_caches(const sluice_tensor *k_cache, const sluice_tensor *v_cache, sluice_error *err) {
+    const uint32_t *shape = k_cache->shape;
+    if (!operand_check(k_cache, "k_cache", SLUICE_F16, shape[0], shape[1], shape[2], err) ||
+        !operand_check(v_cache, "v_cache", SLUICE_F16, shape[0], shape[1], shape[2], err))
+        return false;
+    if (shape[1] % SLUICE_PAGE_TOKENS)
+        return FAIL(err, "a page has %u rows, not a multiple of %d", shape[1], SLUICE_PAGE_TOKENS);
+    if (shape[2] > INT32_MAX / SLUICE_PAGE_TOKENS)
+        return FAIL(err, "the cache has too many pages: %u", shape[2]);
+    return true;
+}
+
+bool operand_epsilon(float epsilon, sluice_error *err) {
+    return (isfinite(epsilon) && epsilon >= 0) ||
+           FAIL(err, "epsilon is %g, but must be finite and not negative", epsilon);
+}
+
+bool operand_index(int64_t index, uint64_t limit, const char *what, sluice_error *err) {
+    return (index >= 0 && (uint64_t)index < limit) ||
+           FAIL(err, "%s %" PRId64 " is not among the %" PRIu64 " that exist", what, index, limit);
+}
