@@ -2,15 +2,32 @@
 #ifndef SLUICE_CONFIG_CONFIG_H
 #define SLUICE_CONFIG_CONFIG_H
 
-#include "base/arena.h"
+#include "config/rules.h"
+
+/* A [device NAME] section. The planner refuses one whose device is not there. */
+typedef struct {
+    const char *name;   /* in lower case */
+    const char *origin; /* "FILE:LINE" or the flag, to start an error with */
+    uint64_t memory;    /* all that we may take there; 0: automatic */
+} device_settings;
+
+typedef struct {
+    float temperature; /* 0 or less: always the likeliest token */
+    int32_t top_k;     /* 0 or less: off */
+    float top_p, min_p;
+    float repeat_penalty, presence_penalty, frequency_penalty;
+    int32_t repeat_last_n; /* -1: the whole history */
+    int64_t seed;          /* -1: a random one */
+} sampling_settings;
 
 struct sluice_config {
     arena memory;
 
-    const char *model; /* NULL until set, as are the other strings */
-    int32_t context;   /* 0: the model's own, or as much as fits in memory */
-    int32_t parallel;  /* sequences */
-    int32_t chunk;     /* tokens in one pass over the weights; 0: automatic */
+    const char *model;   /* NULL until set, as are the other strings */
+    int32_t context;     /* 0: the model's own, or as much as fits in memory */
+    int32_t parallel;    /* sequences */
+    int32_t chunk;       /* tokens in one pass over the weights; 0: automatic. Read it with config_chunk. */
+    int32_t chunk_limit; /* 0: none */
     bool mlock;
     bool no_mmap;
 
@@ -20,9 +37,23 @@ struct sluice_config {
     int32_t threads;       /* 0: automatic */
     int32_t threads_batch; /* 0: as threads */
     const char *isa;       /* the CPU device's variant; NULL: the best */
+    device_settings *device_settings;
+    size_t device_settings_count;
+
+    placement_rule *rules; /* a later one overrides an earlier one */
+    size_t rule_count;
 
     const char *chat_template_file;
     const char *chat_template_kwargs; /* a JSON object */
+    sampling_settings sampling;
+
+    struct given_value *given; /* the values as text, newest first */
 };
+
+/* The tokens in one pass over the weights, given the engine's own choice. */
+static inline int32_t config_chunk(const sluice_config *config, int32_t automatic) {
+    int32_t chunk = config->chunk ? config->chunk : automatic;
+    return config->chunk_limit ? MIN(chunk, config->chunk_limit) : chunk;
+}
 
 #endif

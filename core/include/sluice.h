@@ -37,15 +37,48 @@ typedef struct {
 
 SLUICE_API void sluice_observe(const sluice_observer *observer);
 
-/* Settings, named as their long flags are. */
+/* Settings, named as their long flags are. docs/options.md lists them. */
 
 typedef struct sluice_config sluice_config;
 
+/* What a setting bears on. */
+enum {
+    SLUICE_FOR_MODEL = 1,   /* which model */
+    SLUICE_FOR_THREADS = 2, /* how many threads */
+    SLUICE_FOR_DEVICES = 4, /* plugins and devices */
+    SLUICE_FOR_ENGINE = 8,  /* context, memory and placement */
+    SLUICE_FOR_CHAT = 16,
+    SLUICE_FOR_SAMPLING = 32,
+    SLUICE_FOR_SERVER = 64
+};
+
+typedef struct {
+    const char *name;       /* the long flag without its dashes, and the key in the INI file */
+    const char *aliases[5]; /* other flags, with their dashes; NULL after the last */
+    const char *value;      /* "N"; NULL for a switch; in brackets if a flag may leave it out */
+    const char *help;
+    const char *initial; /* the default, or NULL */
+    const char *section; /* of the INI file; NULL if there is only the flag */
+    unsigned purpose;    /* one of SLUICE_FOR_... */
+} sluice_option;
+
+/* The settings in turn, and NULL after the last. */
+SLUICE_API const sluice_option *sluice_option_at(size_t index);
+/* Whether `flag`, dashes included, spells this option. */
+SLUICE_API bool sluice_option_has_flag(const sluice_option *option, const char *flag);
+/* Whichever of two names looks more like the misspelt `typed`. `best` may be NULL. */
+SLUICE_API const char *sluice_nearer_name(const char *typed, const char *best, const char *candidate);
+
 SLUICE_API sluice_config *sluice_config_new(sluice_error *err);
 SLUICE_API void sluice_config_free(sluice_config *config);
+/* `name` is any long flag without its dashes. A switch takes "on" or "off". */
 SLUICE_API bool sluice_config_set(sluice_config *config, const char *name, const char *value,
                                   sluice_error *err);
+/* The last value set, or else the default, or else NULL. It belongs to `config`. */
+SLUICE_API const char *sluice_config_get(const sluice_config *config, const char *name);
 SLUICE_API bool sluice_config_read(sluice_config *config, const char *ini_path, sluice_error *err);
+/* INI text that reads back to the same settings from any folder. Release it with sluice_free. */
+SLUICE_API char *sluice_config_ini(const sluice_config *config, sluice_error *err);
 
 /* Vocabularies. */
 

@@ -1,0 +1,170 @@
+/* How each kind of value is checked and stored. */
+#include "config/options.h"
+#include "config/words.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool store(const assignment *a, const void *value, size_t size) {
+    if (a->setting->field)
+        memcpy((char *)a->config + a->setting->field, value, size);
+    return true;
+}
+
+static bool store_text(const assignment *a, const char *text) {
+    return store(a, (const void *)&text, sizeof text);
+}
+
+/* Hands the value to the setting that this one is another spelling of. */
+static bool pass_on(const assignment *a, const char *name, const char *value, sluice_error *err) {
+    assignment passed = *a;
+    passed.setting = setting_named(name);
+    passed.value = value;
+    return value && config_assign(passed, err);
+}
+
+bool set_switch(assignment *a, sluice_error *err) {
+    bool on;
+    return parse_switch(a->value, &on, err) && store(a, &on, sizeof on);
+}
+
+bool set_opposite(assignment *a, sluice_error *err) {
+    bool on;
+    const char *name = arena_printf(&a->config->memory, err, "no-%s", a->setting->option.name);
+    return name && parse_switch(a->value, &on, err) && pass_on(a, name, on ? "off" : "on", err);
+}
+
+bool set_integer(assignment *a, sluice_error *err) {
+    int64_t number;
+    if (!parse_integer(a->value, (int64_t)a->setting->least, (int64_t)a->setting->most, &number, err))
+        return false;
+    a->value = arena_printf(&a->config->memory, err, "%" PRId64, number);
+    return a->value && store(a, &(int32_t){(int32_t)number}, sizeof(int32_t));
+}
+
+/* llama.cpp writes "auto" as -1. Either stands for the least value. */
+bool set_count(assignment *a, sluice_error *err) {
+    if (!same_name(a->value, "auto") && strcmp(a->value, "-1") != 0)
+        return set_integer(a, err);
+    a->value = "auto";
+    return store(a, &(int32_t){(int32_t)a->setting->least}, sizeof(int32_t));
+}
+
+bool set_real(assignment *a, sluice_error *err) {
+    double number;
+    return parse_real(a->value, a->setting->least, a->setting->most, &number, err) &&
+           store(a, &(float){(float)number}, sizeof(float));
+}
+
+bool set_seed(assignment *a, sluice_error *err) {
+    int64_t seed;
+    return parse_integer(a->value, -1, INT64_MAX, &seed, err) && store(a, &seed, sizeof seed);
+}
+
+bool set_text(assignment *a, sluice_error *err) {
+    (void)err;
+    return store_text(a, a->value);
+}
+
+bool set_names(assignment *a, sluice_error *err) {
+    if (same_name(a->value, "auto"))
+        return store_text(a, NULL);
+    if (same_name(a->value, "none")) /* llama.cpp's way to ask for no GPU */
+        a->value = "cpu";
+    size_t size = strlen(a->value) + 1;
+    char *rest = arena_text(&a->config->memory, a->value, size - 1, err);
+    char *list = rest ? arena_alloc(&a->config->memory, size, 1, err) : NULL;
+    for (char *end = list; end && rest;) {
+        const char *name = device_name(&a->config->memory, trim(strsep(&rest, ",")), err);
+        if (!name)
+            return false;
+        end = stpcpy(stpcpy(end, end == list ? "" : ","), name);
+    }
+    return list && store_text(a, list);
+}
+
+bool set_choice(assignment *a, sluice_error *err) {
+    const char *const *choices = a->setting->choices;
+    const char *nearest = NULL;
+    bool on;
+    const char *value = parse_switch(a->value, &on, err) && on ? "on" : a->value;
+    for (size_t i = 0; choices[i]; i++)
+        nearest = sluice_nearer_name(value, nearest, choices[i]);
+    if (same_name(value, nearest))
+        return true;
+    if (a->setting->refusal)
+        return FAIL(err, "'%.100s' is not supported: %s; use %s", a->value, a->setting->refusal, nearest);
+    return FAIL(err, "there is no choice '%.100s'; the nearest is %s", a->value, nearest);
+}
+
+bool refuse(assignment *a, sluice_error *err) {
+    return FAIL(err, "%s; leave it out", a->setting->refusal);
+}
+
+bool set_json(assignment *a, sluice_error *err) {
+    json_error_t fault;
+    json_t *json = json_loads(a->value, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
+    if (!json)
+        return FAIL(err, "'%.200s' is not JSON: %s", a->value, fault.text);
+    bool is_object = json_is_object(json);
+    json_decref(json);
+    if (!is_object)
+        return FAIL(err, "expected a JSON object, such as {\"enable_thinking\": false}");
+    /* Line breaks in valid JSON are only spacing, and an INI value has none. */
+    char *line = arena_text(&a->config->memory, a->value, strlen(a->value), err);
+    for (char *c = line; c && (c = strpbrk(c, "\r\n"));)
+        *c = ' ';
+    a->value = line;
+    return line && store_text(a, line);
+}
+
+/* Expands ~/, and starts a relative path in an INI file from that file's folder. */
+bool set_path(assignment *a, sluice_error *err) {
+    const char *slash = a->file ? strrchr(a->file, '/') : NULL;
+    if (!strncmp(a->value, "~/", 2)) {
+        const char *home = getenv("HOME");
+        if (!home)
+            return FAIL(err, "HOME is not set, so ~/ means nothing; write the whole path");
+        a->value = arena_printf(&a->config->memory, err, "%s%s", home, a->value + 1);
+    } else if (slash && a->value[0] != '/' && strncmp(a->value, "hf:", 3) != 0) {
+        a->value = arena_printf(&a->config->memory, err, "%.*s/%s", (int)(slash - a->file), a->file, a->value);
+    }
+    return a->value && store_text(a, a->value);
+}
+
+bool set_repository(assignment *a, sluice_error *err) {
+    const char *scheme = strncmp(a->value, "hf:", 3) != 0 ? "hf:" : "";
+    return pass_on(a, "model", arena_printf(&a->config->memory, err, "%s%s", scheme, a->value), err);
+}
+
+bool set_plugin(assignment *a, sluice_error *err) {
+    sluice_config *config = a->config;
+    const char **plugins = (const char **)array_with_room(&config->memory, (void *)config->plugins,
+                                                          config->plugin_count, sizeof *plugins, err);
+    if (!plugins || !set_path(a, err))
+        return false;
+    plugins[config->plugin_count++] = a->value;
+    config->plugins = plugins;
+    return true;
+}
+
+bool set_memory(assignment *a, sluice_error *err) {
+    uint64_t bytes = 0;
+    if (!same_name(a->value, "auto") && !parse_size(a->value, &bytes, err))
+        return false;
+    device_settings *settings = config_device(a->config, a->device, a->origin, err);
+    if (settings)
+        settings->memory = bytes;
+    return settings;
+}
+
+bool set_expert_cache(assignment *a, sluice_error *err) {
+    uint64_t bytes;
+    if (same_name(a->value, "auto") || same_name(a->value, "off"))
+        return true;
+    if (!parse_size(a->value, &bytes, err))
+        return false;
+    return strcmp(a->device, "cpu") != 0 || FAIL(err, "only a GPU has a cache of experts; use auto or off");
+}

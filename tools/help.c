@@ -1,0 +1,60 @@
+/* A command's --help, made from its own flags and the option table. */
+#include "cli.h"
+
+#include <stdio.h>
+
+enum { HELP_COLUMN = 34 };
+
+static void print_option(const sluice_option *option) {
+    int width = printf("  ");
+    for (const char *const *alias = option->aliases; *alias; alias++)
+        width += printf("%s, ", *alias);
+    width += printf("--%s", option->name);
+    if (option->value)
+        width += printf(" %s", option->value);
+    if (width + 2 > HELP_COLUMN) {
+        putchar('\n');
+        width = 0;
+    }
+    printf("%*s%s", HELP_COLUMN - width, "", option->help);
+    if (option->initial)
+        printf(" (default: %s)", option->initial);
+    putchar('\n');
+}
+
+static const char *heading_of(unsigned purpose) {
+    switch (purpose) {
+    case SLUICE_FOR_MODEL:
+        return "Model";
+    case SLUICE_FOR_ENGINE:
+        return "Context, memory and placement";
+    case SLUICE_FOR_CHAT:
+        return "Chat template";
+    case SLUICE_FOR_SAMPLING:
+        return "Sampling";
+    case SLUICE_FOR_SERVER:
+        return "Server (only checked, and written by -o ini)";
+    default:
+        return "Threads and devices";
+    }
+}
+
+void cli_print_help(const cli_command *command) {
+    printf("Usage: sluice %s [FLAGS]%s%s\n\n%s.\n\n", command->name, command->operands ? " " : "",
+           command->operands ? command->operands : "", command->summary);
+    const sluice_option *option;
+    for (option = command->flags; option && option->name; option++)
+        print_option(option);
+    for (option = cli_common_flags; option->name; option++)
+        print_option(option);
+    const char *heading = NULL;
+    for (size_t i = 0; (option = sluice_option_at(i)); i++) {
+        if (!cli_takes_setting(command, option))
+            continue;
+        if (heading != heading_of(option->purpose)) {
+            heading = heading_of(option->purpose);
+            printf("\n%s:\n", heading);
+        }
+        print_option(option);
+    }
+}
