@@ -1,7 +1,7 @@
 /* What the commands share: their description, their parsed command line, and the terminal.
  *
- * A command is one file that defines a cli_command, plus its name in COMMANDS below. Its own flags are listed in
- * that file; settings of the library come from the option table, chosen by `purposes`. */
+ * A command is one file that defines a cli_command, plus its name in COMMANDS below. Its own flags are listed
+ * in that file; settings of the library come from the option table, chosen by `purposes`. */
 #ifndef SLUICE_TOOLS_CLI_H
 #define SLUICE_TOOLS_CLI_H
 

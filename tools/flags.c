@@ -159,8 +159,8 @@ bool cli_integer(const cli_call *call, const char *name, int64_t least, int64_t 
     errno = 0;
     int64_t value = strtoll(text, &end, 10);
     if (end == text || *end || errno || value < least || value > most)
-        return CLI_FAIL(err, "--%s: expected a whole number from %" PRId64 " to %" PRId64 ", not '%.100s'", name,
-                        least, most, text);
+        return CLI_FAIL(err, "--%s: expected a whole number from %" PRId64 " to %" PRId64 ", not '%.100s'",
+                        name, least, most, text);
     *number = value;
     return true;
 }

@@ -16,7 +16,7 @@ static void print_commands(void) {
 }
 
 static const cli_command *find_command(const char *name, sluice_error *err) {
-    const char *nearest = NULL;
+    const char *nearest = "help";
     for (size_t i = 0; commands[i]; i++) {
         if (!strcmp(commands[i]->name, name))
             return commands[i];

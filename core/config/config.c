@@ -28,7 +28,8 @@ void sluice_config_free(sluice_config *config) {
     free(config);
 }
 
-device_settings *config_device(sluice_config *config, const char *name, const char *origin, sluice_error *err) {
+device_settings *config_device(sluice_config *config, const char *name, const char *origin,
+                               sluice_error *err) {
     size_t count = config->device_settings_count;
     name = device_name(&config->memory, name, err);
     if (!name)
@@ -92,11 +93,13 @@ const char *config_given(const sluice_config *config, const setting *s, const ch
 bool sluice_config_set(sluice_config *config, const char *name, const char *value, sluice_error *err) {
     const setting *s = setting_named(name);
     if (!s)
-        return FAIL(err, "there is no setting '%.100s'; the nearest is '%s'", name, setting_nearest(name, NULL));
+        return FAIL(err, "there is no setting '%.100s'; the nearest is '%s'", name,
+                    setting_nearest(name, NULL));
     const char *flag = s->option.aliases[0];
     if (!flag)
         flag = arena_printf(&config->memory, err, "--%s", s->option.name);
-    return flag && config_assign((assignment){.config = config, .setting = s, .value = value, .origin = flag}, err);
+    return flag &&
+           config_assign((assignment){.config = config, .setting = s, .value = value, .origin = flag}, err);
 }
 
 const char *sluice_config_get(const sluice_config *config, const char *name) {

@@ -6,11 +6,16 @@
 
 #define FIELD(member) .field = offsetof(sluice_config, member)
 #define RANGE(low, high) .least = (low), .most = (high)
-#define FLAGS(...) {__VA_ARGS__}
-#define NO_FLAGS {NULL}
+#define FLAGS(...) \
+    { __VA_ARGS__ }
+#define NO_FLAGS \
+    { NULL }
 /* A switch of llama.cpp's that asks for what we do anyway. */
-#define ALWAYS(name, flags, help, purpose) \
-    {{name, flags, NULL, help, NULL, NULL, purpose}, set_choice, .choices = {"on"}, .refusal = "it is always on"}
+#define ALWAYS(name, flags, help, purpose)                                                       \
+    {                                                                                            \
+        {name, flags, NULL, help, NULL, NULL, purpose}, set_choice, .choices = {"on"},           \
+                                                                    .refusal = "it is always on" \
+    }
 
 /* Each row: name, other flags, value, help, default, INI section, purpose; then how the value is stored. */
 /* clang-format off */

@@ -51,7 +51,8 @@ bool config_assign(assignment a, sluice_error *err);
 /* The newest value, or NULL. `device` is NULL outside DEVICE_SECTION. */
 const char *config_given(const sluice_config *config, const setting *s, const char *device);
 /* Finds or adds the settings of a device. */
-device_settings *config_device(sluice_config *config, const char *name, const char *origin, sluice_error *err);
+device_settings *config_device(sluice_config *config, const char *name, const char *origin,
+                               sluice_error *err);
 
 setter set_switch, set_opposite, set_integer, set_count, set_real, set_seed, set_text, set_names, set_choice,
     set_json, set_path, set_repository, set_plugin, set_memory, set_expert_cache, refuse;

@@ -56,8 +56,11 @@ static bool parse_main_gpu(const char *text, offload *o, sluice_error *err) {
 
 static bool add_layer_rule(const assignment *a, tensor_role role, layer_choice layers, const char *device,
                            sluice_error *err) {
-    placement_rule rule = {
-        .role = role, .layers = layers, .device = device, .origin = a->origin, .source = RULE_FROM_LAYER_FLAGS};
+    placement_rule rule = {.role = role,
+                           .layers = layers,
+                           .device = device,
+                           .origin = a->origin,
+                           .source = RULE_FROM_LAYER_FLAGS};
     return rules_add(a->config, rule, err);
 }
 
@@ -91,8 +94,8 @@ static const char *flag_value(const assignment *a, const char *name) {
 bool set_offload(assignment *a, sluice_error *err) {
     const char *shares = flag_value(a, "tensor-split"), *main_gpu = flag_value(a, "main-gpu");
     offload o = {0};
-    if (!parse_gpu_layers(flag_value(a, "n-gpu-layers"), &o, err) || (shares && !parse_shares(shares, &o, err)) ||
-        (main_gpu && !parse_main_gpu(main_gpu, &o, err)))
+    if (!parse_gpu_layers(flag_value(a, "n-gpu-layers"), &o, err) ||
+        (shares && !parse_shares(shares, &o, err)) || (main_gpu && !parse_main_gpu(main_gpu, &o, err)))
         return false;
     rules_remove(a->config, RULE_FROM_LAYER_FLAGS);
     if (o.layers == AUTOMATIC && o.total > 0)

@@ -129,7 +129,8 @@ bool set_path(assignment *a, sluice_error *err) {
             return FAIL(err, "HOME is not set, so ~/ means nothing; write the whole path");
         a->value = arena_printf(&a->config->memory, err, "%s%s", home, a->value + 1);
     } else if (slash && a->value[0] != '/' && strncmp(a->value, "hf:", 3) != 0) {
-        a->value = arena_printf(&a->config->memory, err, "%.*s/%s", (int)(slash - a->file), a->file, a->value);
+        a->value =
+            arena_printf(&a->config->memory, err, "%.*s/%s", (int)(slash - a->file), a->file, a->value);
     }
     return a->value && store_text(a, a->value);
 }

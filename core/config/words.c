@@ -107,14 +107,18 @@ bool parse_real(const char *text, double least, double most, double *number, slu
     char *end;
     double value = strtod(text, &end);
     if (end == text || *end || !(value >= least && value <= most))
-        return FAIL(err, "expected a number from %g to %g, written like 0.5, not '%.100s'", least, most, text);
+        return FAIL(err, "expected a number from %g to %g, written like 0.5, not '%.100s'", least, most,
+                    text);
     *number = value;
     return true;
 }
 
 bool parse_size(const char *text, uint64_t *bytes, sluice_error *err) {
-    static const char *const units[][3] = {
-        {"B", "byte", "bytes"}, {"K", "KiB", "KB"}, {"M", "MiB", "MB"}, {"G", "GiB", "GB"}, {"T", "TiB", "TB"}};
+    static const char *const units[][3] = {{"B", "byte", "bytes"},
+                                           {"K", "KiB", "KB"},
+                                           {"M", "MiB", "MB"},
+                                           {"G", "GiB", "GB"},
+                                           {"T", "TiB", "TB"}};
     char *end;
     double value = strtod(text, &end);
     const char *unit = end + strspn(end, BLANKS);
