@@ -3,7 +3,7 @@
 #define SLUICE_DEVICE_DEVICES_H
 
 #include "config/config.h"
-#include "sluice_plugin.h"
+#include "device/plugins.h"
 
 typedef struct {
     sluice_device_info info;
@@ -11,7 +11,13 @@ typedef struct {
     const char *plugin_path;
     const sluice_backend *backend;
     void *handle;
+    uint32_t index; /* within its plugin */
+    bool asked_for; /* the configuration names it or, naming no device, its plugin */
 } device;
+
+typedef struct {
+    char name[sizeof((sluice_device_info){0}.variants)];
+} device_variant;
 
 typedef struct device_set device_set;
 
@@ -24,11 +30,20 @@ void devices_close(device_set *set);
 /* In order of preference: configured plugins first, the CPU last. */
 size_t devices_count(const device_set *set);
 const device *devices_at(const device_set *set, size_t index);
+/* Every plugin that was found or named, with the reason if it was skipped. */
+const plugin_list *devices_plugins(const device_set *set);
 
 /* The threads for prompts (`batch`) or for decoding, defaults resolved. */
 int devices_threads(const device_set *set, bool batch);
-/* Makes the following ops use that many. */
-void devices_use_threads(device_set *set, bool batch);
+/* Makes the following ops use that many. Returns the earlier choice, which at first is true. */
+bool devices_use_threads(device_set *set, bool batch);
+
+/* The device's variants in turn, best first. False after the last. */
+bool device_variant_at(const sluice_device_info *info, size_t index, device_variant *out);
+/* A second instance of `d`, to be closed before the set is. `variant` must outlive it. */
+bool device_open_variant(device_set *set, const device *d, const char *variant, device *out,
+                         sluice_error *err);
+void device_close(device *d);
 
 bool device_supports(const device *d, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not);
 /* The error names the device and the op. */

@@ -1,0 +1,226 @@
+/* Opens the devices that the configuration allows, and gives them the host's threads, log and decoders. */
+#include "device/devices.h"
+
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/pool.h"
+#include "formats/format.h"
+#include "ops/ops.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CPU "cpu"
+
+struct device_set {
+    sluice_host host; /* first, so that the host's functions can find the set */
+    pool *workers;
+    int threads[2]; /* for decoding, and for batches */
+    bool batch;
+    plugin_list plugins; /* its arena serves the set too */
+    device *devices;
+    size_t count;
+};
+
+static void host_log(const sluice_host *host, int level, const char *line) {
+    (void)host;
+    log_line((sluice_log_level)MAX(SLUICE_LOG_DEBUG, MIN(level, SLUICE_LOG_WARNING)), "%s", line);
+}
+
+static void host_parallel_for(const sluice_host *host, size_t count, sluice_task *task, void *argument) {
+    pool_for(((const device_set *)host)->workers, count, task, argument);
+}
+
+static bool start_host(device_set *set, const sluice_config *config, sluice_error *err) {
+    set->threads[false] = config->threads > 0 ? config->threads : machine_default_threads();
+    set->threads[true] = config->threads_batch > 0 ? config->threads_batch : set->threads[false];
+    int most = MAX(set->threads[false], set->threads[true]);
+    set->host = (sluice_host){.size = sizeof set->host,
+                              .threads = (uint32_t)most,
+                              .log = host_log,
+                              .parallel_for = host_parallel_for,
+                              .decode_row = format_decode_row};
+    set->workers = pool_new(most, err);
+    if (set->workers)
+        devices_use_threads(set, true);
+    return set->workers;
+}
+
+/* The names in a list between commas or spaces, in turn; a longer one is cut to fit. */
+static bool name_at(const char *list, size_t index, char *name, size_t size) {
+    for (;; index--) {
+        list += strspn(list, ", \t");
+        size_t length = strcspn(list, ", \t");
+        if (!length || !index)
+            return snprintf(name, size, "%.*s", (int)length, list) > 0;
+        list += length;
+    }
+}
+
+static bool lists(const char *list, const char *wanted) {
+    char name[128];
+    for (size_t i = 0; name_at(list, i, name, sizeof name); i++)
+        if (!strcasecmp(name, wanted))
+            return true;
+    return false;
+}
+
+bool device_variant_at(const sluice_device_info *info, size_t index, device_variant *out) {
+    return name_at(info->variants, index, out->name, sizeof out->name);
+}
+
+/* Ends a message with the devices that exist and why others do not. Returns false. */
+static bool explain_missing(const plugin_list *plugins, sluice_error *err) {
+    const char *separator = "; the devices are ";
+    for (const plugin *p = plugins->first; p; p = p->next)
+        for (uint32_t i = 0; i < p->device_count; i++, separator = ", ")
+            error_set(err, "%s%s%s", err->message, separator, p->devices[i].name);
+    for (const plugin *p = plugins->first; p; p = p->next)
+        if (p->skipped)
+            error_set(err, "%s; %s was skipped: %s", err->message, p->path, p->skipped);
+    return false;
+}
+
+static bool load_plugins(plugin_list *plugins, const sluice_config *config, sluice_error *err) {
+    for (size_t i = 0; i < config->plugin_count; i++)
+        if (!plugins_add(plugins, config->plugins[i], err))
+            return false;
+    if (!plugins_add_installed(plugins, err))
+        return false;
+    if (!plugins_find_device(plugins, CPU)) {
+        error_set(err, "there is no CPU backend: a working libsluice-cpu.so must lie beside libsluice");
+        return explain_missing(plugins, err);
+    }
+    char name[128];
+    for (size_t i = 0; config->devices && name_at(config->devices, i, name, sizeof name); i++)
+        if (!plugins_find_device(plugins, name)) {
+            error_set(err, "there is no device named %s", name);
+            return explain_missing(plugins, err);
+        }
+    return true;
+}
+
+/* `wanted` is NULL for the best. */
+static bool choose_variant(device_set *set, device *d, const char *wanted, sluice_error *err) {
+    device_variant variant;
+    for (size_t i = 0; device_variant_at(&d->info, i, &variant); i++)
+        if (!wanted || !strcasecmp(variant.name, wanted)) {
+            d->variant = arena_text(&set->plugins.memory, variant.name, strlen(variant.name), err);
+            return d->variant;
+        }
+    return !wanted || FAIL(err, "there are no %s kernels that run on this CPU; isa can be: %s", wanted,
+                           *d->info.variants ? d->info.variants : "left unset");
+}
+
+bool device_open_variant(device_set *set, const device *d, const char *variant, device *out,
+                         sluice_error *err) {
+    sluice_fault fault = {0};
+    *out = *d;
+    out->variant = variant;
+    out->handle = d->backend->open(&set->host, d->index, variant, &fault);
+    return out->handle || FAIL(err, "cannot open the device %s: %s", d->info.name, fault_text(&fault));
+}
+
+void device_close(device *d) {
+    if (d->handle)
+        d->backend->close(d->handle);
+    d->handle = NULL;
+}
+
+static bool is_cpu(const sluice_device_info *info) {
+    return !strcasecmp(info->name, CPU);
+}
+
+static bool open_device(device_set *set, const sluice_config *config, plugin *p, uint32_t index,
+                        sluice_error *err) {
+    device d = {.info = p->devices[index], .plugin_path = p->path, .backend = p->backend, .index = index};
+    bool cpu = is_cpu(&d.info);
+    d.asked_for = config->devices ? lists(config->devices, d.info.name) : p->configured;
+    if (config->devices && !d.asked_for && !cpu)
+        return true;
+    if (!choose_variant(set, &d, cpu ? config->isa : NULL, err))
+        return false;
+    if (!device_open_variant(set, &d, d.variant, &set->devices[set->count], err))
+        return !d.asked_for && !cpu && plugins_skip(&set->plugins, p, err->message, err);
+    set->count++;
+    return true;
+}
+
+/* Either the CPU or all the others. */
+static bool open_devices(device_set *set, const sluice_config *config, bool cpu, sluice_error *err) {
+    for (plugin *p = set->plugins.first; p; p = p->next)
+        for (uint32_t i = 0; i < p->device_count; i++)
+            if (is_cpu(&p->devices[i]) == cpu && !open_device(set, config, p, i, err))
+                return false;
+    return true;
+}
+
+static bool make_room(device_set *set, sluice_error *err) {
+    size_t count = 0;
+    for (const plugin *p = set->plugins.first; p; p = p->next)
+        count += p->device_count;
+    set->devices = arena_alloc(&set->plugins.memory, count, sizeof *set->devices, err);
+    return set->devices;
+}
+
+device_set *devices_open(const sluice_config *config, sluice_error *err) {
+    device_set *set = allocate(1, sizeof *set, err);
+    if (set && load_plugins(&set->plugins, config, err) && make_room(set, err) &&
+        start_host(set, config, err) && open_devices(set, config, false, err) &&
+        open_devices(set, config, true, err))
+        return set;
+    devices_close(set);
+    return NULL;
+}
+
+void devices_close(device_set *set) {
+    if (!set)
+        return;
+    while (set->count)
+        device_close(&set->devices[--set->count]);
+    pool_free(set->workers);
+    plugins_free(&set->plugins);
+    free(set);
+}
+
+size_t devices_count(const device_set *set) {
+    return set->count;
+}
+
+const device *devices_at(const device_set *set, size_t index) {
+    return &set->devices[index];
+}
+
+const plugin_list *devices_plugins(const device_set *set) {
+    return &set->plugins;
+}
+
+int devices_threads(const device_set *set, bool batch) {
+    return set->threads[batch];
+}
+
+bool devices_use_threads(device_set *set, bool batch) {
+    bool earlier = set->batch;
+    set->batch = batch;
+    pool_limit(set->workers, set->threads[batch]);
+    return earlier;
+}
+
+bool device_supports(const device *d, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not) {
+    *scratch_bytes = 0;
+    *why_not = (sluice_fault){0};
+    if (d->backend->supports(d->handle, op, scratch_bytes, why_not))
+        return true;
+    *scratch_bytes = 0;
+    const char *reason = fault_text(why_not);
+    memmove(why_not->message, reason, strlen(reason) + 1);
+    return false;
+}
+
+bool device_run(const device *d, const sluice_op *op, sluice_error *err) {
+    sluice_fault fault = {0};
+    return d->backend->run(d->handle, op, &fault) ||
+           FAIL(err, "the device %s failed to run %s: %s", d->info.name, op_describe(op->kind)->name,
+                fault_text(&fault));
+}

@@ -1,0 +1,17 @@
+/* How fast a device is, for the planner. */
+#ifndef SLUICE_DEVICE_RATES_H
+#define SLUICE_DEVICE_RATES_H
+
+#include "device/devices.h"
+
+/* Each is 0 if the device declines the op that measures it. */
+typedef struct {
+    double operations_per_second;           /* linear over Q4_K weights and many tokens */
+    double attention_operations_per_second; /* attention for a prompt */
+    double bytes_per_second;                /* linear for one token, over weights beyond the caches */
+} device_rates;
+
+/* Takes under a second, and nothing once the result is in the cache folder. */
+bool device_measure(device_set *set, const device *d, device_rates *out, sluice_error *err);
+
+#endif
