@@ -95,6 +95,8 @@ SLUICE_API void sluice_vocab_close(sluice_vocab *vocab);
 SLUICE_API int32_t sluice_vocab_size(const sluice_vocab *vocab);
 /* The token that starts a text, or -1 if the vocabulary adds none. */
 SLUICE_API int32_t sluice_vocab_bos(const sluice_vocab *vocab);
+/* Whether a space is put before each text, as SentencePiece does. Drop one from the start of a reply. */
+SLUICE_API bool sluice_vocab_adds_space(const sluice_vocab *vocab);
 SLUICE_API bool sluice_token_ends_generation(const sluice_vocab *vocab, int32_t token);
 SLUICE_API bool sluice_token_is_control(const sluice_vocab *vocab, int32_t token);
 /* The bytes that a token stands for, which may be part of a character. They belong to the vocabulary. */
