@@ -12,6 +12,7 @@
 /* X(name) stands for `const cli_command name_command`. --help lists them in this order. */
 /* clang-format off */
 #define COMMANDS(X) \
+    X(tokenize) \
     /* end */
 /* clang-format on */
 
