@@ -13,6 +13,7 @@
 /* clang-format off */
 #define COMMANDS(X) \
     X(tokenize) \
+    X(synth) \
     /* end */
 /* clang-format on */
 

@@ -1,0 +1,16 @@
+/* The published models whose shapes synth can imitate. */
+#ifndef SLUICE_CONVERT_PRESETS_H
+#define SLUICE_CONVERT_PRESETS_H
+
+#include "convert/blueprint.h"
+
+typedef struct {
+    const char *name;
+    const char *type; /* the one that people usually download */
+    blueprint model;
+} preset;
+
+/* `name` is in any letter case. */
+const preset *preset_find(const char *name, sluice_error *err);
+
+#endif
