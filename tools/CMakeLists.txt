@@ -1,4 +1,4 @@
-pkg_check_modules(TOOL_DEPS REQUIRED IMPORTED_TARGET jansson libedit)
+pkg_check_modules(TOOL_DEPS REQUIRED IMPORTED_TARGET jansson libedit libutf8proc)
 
 # Only these commands may include the internal header.
 set_source_files_properties(convert.c synth.c check_backend.c
@@ -7,3 +7,4 @@ set_source_files_properties(convert.c synth.c check_backend.c
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(sluice ${sources})
 target_link_libraries(sluice PRIVATE libsluice PkgConfig::TOOL_DEPS m)
+set_target_properties(sluice PROPERTIES ENABLE_EXPORTS ON)

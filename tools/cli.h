@@ -12,6 +12,10 @@
 /* X(name) stands for `const cli_command name_command`. --help lists them in this order. */
 /* clang-format off */
 #define COMMANDS(X) \
+    X(run) \
+    X(bench) \
+    X(plan) \
+    X(perplexity) \
     X(tokenize) \
     X(synth) \
     /* end */
@@ -77,6 +81,9 @@ bool cli_integer(const cli_call *call, const char *name, int64_t least, int64_t 
                  sluice_error *err);
 /* The value's place among the flag's choices, which its .value lists as "md|json|csv". -1 is wrong usage. */
 int cli_choice(const cli_call *call, const char *name, sluice_error *err);
+bool cli_set_number(sluice_config *config, const char *name, int64_t number, sluice_error *err);
+/* A whole-number setting, with 0 for "auto". */
+int32_t cli_setting_number(const sluice_config *config, const char *name);
 
 /* help.c */
 
@@ -103,6 +110,7 @@ void cli_progress(const char *job, const char *unit, uint64_t done, uint64_t tot
 void cli_clear_progress(void);
 /* Fails if anything printed so far could not be written. main calls it last, so printf needs no checks. */
 bool cli_flush(sluice_error *err);
+bool cli_print_json(const json_t *value, sluice_error *err);
 double cli_seconds(void);
 
 typedef struct {
@@ -110,6 +118,8 @@ typedef struct {
 } cli_label;
 /* "17.28 GiB" */
 cli_label cli_bytes(double bytes);
+/* "30.53 B" */
+cli_label cli_parameters(double count);
 
 /* input.c */
 
@@ -118,5 +128,8 @@ cli_label cli_bytes(double bytes);
 char *cli_read_text(const char *path, size_t *length, sluice_error *err);
 /* Parses and releases what a sluice_..._report call returned, passing on its failure. */
 json_t *cli_parse_report(char *report, sluice_error *err);
+/* An object's member, or 0 or "" if it has none of that type. */
+double cli_number(const json_t *object, const char *key);
+const char *cli_text(const json_t *object, const char *key);
 
 #endif

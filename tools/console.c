@@ -40,6 +40,13 @@ cli_label cli_bytes(double bytes) {
     return label;
 }
 
+cli_label cli_parameters(double count) {
+    cli_label label;
+    snprintf(label.text, sizeof label.text, "%.2f %s", count / (count < 1e9 ? 1e6 : 1e9),
+             count < 1e9 ? "M" : "B");
+    return label;
+}
+
 /* Text from files and arguments must not steer the terminal or split the line. */
 static void blank_controls(char *text) {
     for (; *text; text++)
@@ -151,4 +158,10 @@ bool cli_flush(sluice_error *err) {
     if (fflush(stdout) || ferror(stdout))
         return CLI_FAIL(err, "cannot write to standard output: %s", strerror(errno));
     return true;
+}
+
+bool cli_print_json(const json_t *value, sluice_error *err) {
+    bool ok = !json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(10));
+    putchar('\n');
+    return cli_flush(err) && (ok || CLI_FAIL(err, "out of memory"));
 }

@@ -177,3 +177,13 @@ int cli_choice(const cli_call *call, const char *name, sluice_error *err) {
     CLI_FAIL(err, "--%s: expected %s, not '%.100s'", name, option ? option->value : "", text ? text : "");
     return -1;
 }
+
+bool cli_set_number(sluice_config *config, const char *name, int64_t number, sluice_error *err) {
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, number);
+    return sluice_config_set(config, name, text, err);
+}
+
+int32_t cli_setting_number(const sluice_config *config, const char *name) {
+    return (int32_t)strtol(sluice_config_get(config, name), NULL, 10);
+}

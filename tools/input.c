@@ -55,3 +55,12 @@ json_t *cli_parse_report(char *report, sluice_error *err) {
     sluice_free(report);
     return json;
 }
+
+double cli_number(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
+const char *cli_text(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}

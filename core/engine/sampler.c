@@ -1,0 +1,193 @@
+/* Choosing the next token, in llama.cpp's order: penalties, top-k, top-p, min-p, temperature, one draw.
+ *
+ * Each filter keeps the likeliest tokens, so none needs them sorted: a selection in linear time finds the
+ * cut. */
+#include "base/random.h"
+#include "config/config.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+typedef struct {
+    float logit;
+    float weight; /* what the token counts for in the present step */
+    int32_t token;
+} candidate;
+
+struct sluice_sampler {
+    sampling_settings settings;
+    size_t size; /* of a row of logits */
+    uint64_t random_state;
+    candidate *candidates;
+    float *penalised;
+    int32_t *occurrences; /* all zero between calls */
+};
+
+static bool choose_seed(sluice_sampler *s, sluice_error *err) {
+    s->random_state = (uint64_t)s->settings.seed;
+    /* llama.cpp prints its "random" seed as 4294967295, and people copy that. */
+    if (s->settings.seed >= 0 && s->settings.seed != UINT32_MAX)
+        return true;
+    return !getentropy(&s->random_state, sizeof s->random_state) ||
+           FAIL_ERRNO(err, "cannot get a random seed, so give one with --seed");
+}
+
+sluice_sampler *sluice_sampler_new(const sluice_config *config, int32_t logits, sluice_error *err) {
+    if (logits < 1) {
+        FAIL(err, "a sampler needs at least one logit, not %d", logits);
+        return NULL;
+    }
+    sluice_sampler *s = allocate(1, sizeof *s, err);
+    if (!s)
+        return NULL;
+    s->settings = config->sampling;
+    s->size = (size_t)logits;
+    s->candidates = allocate(s->size, sizeof *s->candidates, err);
+    s->penalised = allocate(s->size, sizeof *s->penalised, err);
+    s->occurrences = allocate(s->size, sizeof *s->occurrences, err);
+    if (s->candidates && s->penalised && s->occurrences && choose_seed(s, err))
+        return s;
+    sluice_sampler_free(s);
+    return NULL;
+}
+
+void sluice_sampler_free(sluice_sampler *sampler) {
+    if (!sampler)
+        return;
+    free(sampler->candidates);
+    free(sampler->penalised);
+    free(sampler->occurrences);
+    free(sampler);
+}
+
+/* Points *logits at a penalised copy, if any penalty is on. */
+static bool penalise(sluice_sampler *s, const float **logits, const int32_t *history, size_t count,
+                     sluice_error *err) {
+    const sampling_settings *set = &s->settings;
+    if (set->repeat_penalty == 1 && set->presence_penalty == 0 && set->frequency_penalty == 0)
+        return true;
+    size_t first = set->repeat_last_n < 0 ? 0 : count - MIN(count, (size_t)set->repeat_last_n);
+    for (size_t i = first; i < count; i++)
+        if ((size_t)history[i] >= s->size)
+            return FAIL(err, "the history holds token %d, but there are only %zu", history[i], s->size);
+    *logits = memcpy(s->penalised, *logits, s->size * sizeof **logits);
+    for (size_t i = first; i < count; i++)
+        s->occurrences[history[i]]++;
+    for (size_t i = first; i < count; i++) {
+        int32_t *times = &s->occurrences[history[i]];
+        float *logit = &s->penalised[history[i]];
+        if (!*times)
+            continue;
+        *logit = *logit > 0 ? *logit / set->repeat_penalty : *logit * set->repeat_penalty;
+        *logit -= (float)*times * set->frequency_penalty + set->presence_penalty;
+        *times = 0;
+    }
+    return true;
+}
+
+static void swap(candidate *a, candidate *b) {
+    candidate held = *a;
+    *a = *b;
+    *b = held;
+}
+
+/* Moves to the front the fewest likeliest candidates, at least one, whose weights reach `target`, and returns
+ * their number. Between equal logits the lower token wins. */
+static size_t keep_likeliest(candidate *all, size_t count, double target) {
+    uint64_t pivot_state = 0;
+    size_t kept = 0, end = count;
+    do {
+        swap(&all[kept + random_bits(&pivot_state) % (end - kept)], &all[end - 1]);
+        candidate pivot = all[end - 1];
+        size_t split = kept;
+        double weight = 0;
+        for (size_t i = kept; i + 1 < end; i++) {
+            if (all[i].logit > pivot.logit || (all[i].logit == pivot.logit && all[i].token < pivot.token)) {
+                weight += all[i].weight;
+                swap(&all[i], &all[split++]);
+            }
+        }
+        swap(&all[split], &all[end - 1]);
+        if (split > kept && weight >= target) {
+            end = split;
+        } else {
+            target -= weight + pivot.weight;
+            kept = split + 1;
+        }
+    } while (kept < end && (target > 0 || !kept));
+    return kept;
+}
+
+/* One pass that collects the `limit` likeliest tokens. Whenever the list has doubled it is cut back, which
+ * raises the bar, so that nearly every logit costs one comparison. */
+static bool collect(sluice_sampler *s, const float *logits, size_t limit, size_t *count, sluice_error *err) {
+    float bar = -INFINITY;
+    size_t held = 0, size = s->size;
+    for (size_t token = 0; token < size; token++) {
+        if (logits[token] <= bar)
+            continue;
+        if (!isfinite(logits[token]))
+            return FAIL(err, "the logit of token %zu is %s; the model's weights are damaged or overflow",
+                        token, isnan(logits[token]) ? "NaN" : "infinite");
+        s->candidates[held++] = (candidate){logits[token], 1, (int32_t)token};
+        if (held == 2 * limit) {
+            held = keep_likeliest(s->candidates, held, (double)limit);
+            bar = s->candidates[held - 1].logit;
+        }
+    }
+    *count = held > limit ? keep_likeliest(s->candidates, held, (double)limit) : held;
+    return held || FAIL(err, "no token is possible: every logit is minus infinity");
+}
+
+/* Sets the weights to probabilities, but for their sum, which it returns. */
+static double weigh(candidate *all, size_t count, float top, float temperature) {
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += all[i].weight = expf((all[i].logit - top) / temperature);
+    return total;
+}
+
+static size_t keep_at_least(candidate *all, size_t count, float least) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (all[i].logit >= least)
+            all[kept++] = all[i];
+    return kept;
+}
+
+static int32_t draw(const candidate *all, size_t count, double point) {
+    size_t i = 0;
+    for (; i + 1 < count && point >= all[i].weight; i++)
+        point -= all[i].weight;
+    return all[i].token;
+}
+
+bool sluice_sample(sluice_sampler *sampler, const float *logits, const int32_t *history, size_t history_count,
+                   int32_t *token, sluice_error *err) {
+    const sampling_settings *set = &sampler->settings;
+    candidate *all = sampler->candidates;
+    bool is_greedy = set->temperature <= 0;
+    size_t count, limit = set->top_k > 0 ? (size_t)set->top_k : sampler->size;
+    if (!penalise(sampler, &logits, history, history_count, err) ||
+        !collect(sampler, logits, is_greedy ? 1 : limit, &count, err))
+        return false;
+    *token = all[0].token;
+    if (is_greedy)
+        return true;
+
+    float top = -INFINITY;
+    for (size_t i = 0; i < count; i++)
+        top = MAX(top, all[i].logit);
+    /* Top-p's share is of the tokens before min-p. Given that, the two cuts commute, and the cheap one goes
+     * first. */
+    double target = set->top_p < 1 ? set->top_p * weigh(all, count, top, 1) : 0;
+    if (set->min_p > 0)
+        count = keep_at_least(all, count, top + logf(set->min_p));
+    if (set->top_p < 1)
+        count = keep_likeliest(all, count, target);
+    double total = weigh(all, count, top, set->temperature);
+    *token = draw(all, count, total * random_unit(&sampler->random_state));
+    return true;
+}

@@ -1,0 +1,235 @@
+/* sluice bench: llama-bench's tests and method.
+ *
+ * ppN times N random tokens in one call, with logits for the last only. tgN times N calls of one random token
+ * each, without sampling. "@ dN" runs them after N tokens that are not timed. */
+#include "bench_output.h"
+#include "statistics.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <time.h>
+
+enum { MAX_VALUES = 64, MAX_TOKENS = 1 << 22, PROMPT_WARMUP = 512, DECODE_WARMUP = 64 };
+
+static const sluice_option flags[] = {
+    {"n-prompt", {"-p"}, "N,...", .help = "tokens in the prompt tests; 0 is none", .initial = "512"},
+    {"n-gen", {"-n"}, "N,...", .help = "tokens in the generation tests; 0 is none", .initial = "128"},
+    {"n-depth", {"-d"}, "N,...", .help = "tokens already in the context", .initial = "0"},
+    {"threads", {"-t"}, "N,...", .help = "thread counts to try"},
+    {"chunk", {"-ub", "--ubatch-size"}, "N,...", .help = "tokens in one pass over the weights, to try"},
+    {"repetitions", {"-r"}, "N", .help = "runs of each test", .initial = "5"},
+    {"output", {"-o"}, BENCH_FORMATS, .help = "the format of the results", .initial = "md"},
+    {.name = "no-warmup", .help = "skip the short untimed run before each test"},
+    {.name = "profile", .help = "show time per op and device, and tokens per expert"},
+    {0},
+};
+
+typedef struct {
+    int32_t values[MAX_VALUES];
+    size_t count;
+} sweep;
+
+typedef struct {
+    const cli_call *call;
+    sweep prompts, generations, depths, threads, chunks;
+    int64_t repetitions;
+    int32_t least_context;
+    sluice_model *model;
+    float *logits;
+    unsigned short random_state[3];
+    bench_output output;
+} benchmark;
+
+typedef struct {
+    int32_t prompt, generation, depth;
+    sluice_engine *engine;
+    int32_t *tokens; /* room for a context of them */
+} test;
+
+static bool add_to_sweep(sweep *s, const char *flag, const char *list, sluice_error *err) {
+    for (const char *rest = list;;) {
+        char *end;
+        long value = strtol(rest, &end, 10);
+        if (end == rest || (*end && *end != ',') || value < 0 || value > MAX_TOKENS || s->count == MAX_VALUES)
+            return CLI_FAIL(err, "%s: expected up to %d numbers from 0 to %d between commas, not '%.100s'",
+                            flag, MAX_VALUES, MAX_TOKENS, list);
+        s->values[s->count++] = (int32_t)value;
+        if (!*end)
+            return true;
+        rest = end + 1;
+    }
+}
+
+/* A repeated flag adds to its list. A flag with no default and no value gives an empty one. */
+static bool read_sweep(const cli_call *call, const char *name, sweep *s, sluice_error *err) {
+    for (const cli_flag *given = call->flags; given < call->flags + call->flag_count; given++)
+        if (!strcmp(given->option->name, name) && !add_to_sweep(s, given->flag, given->value, err))
+            return false;
+    const char *initial = cli_value(call, name);
+    return s->count || !initial || add_to_sweep(s, name, initial, err);
+}
+
+static bool has_test(const sweep *s) {
+    for (size_t i = 0; i < s->count; i++)
+        if (s->values[i])
+            return true;
+    return false;
+}
+
+static bool read_flags(benchmark *b, sluice_error *err) {
+    const cli_call *call = b->call;
+    int format = cli_choice(call, "output", err);
+    if (format < 0 || !read_sweep(call, "n-prompt", &b->prompts, err) ||
+        !read_sweep(call, "n-gen", &b->generations, err) || !read_sweep(call, "n-depth", &b->depths, err) ||
+        !read_sweep(call, "threads", &b->threads, err) || !read_sweep(call, "chunk", &b->chunks, err) ||
+        !cli_integer(call, "repetitions", 1, 100000, &b->repetitions, err))
+        return false;
+    for (size_t i = 0; i < b->threads.count; i++)
+        if (!cli_set_number(call->config, "threads", b->threads.values[i], err))
+            return CLI_FAIL(err, "-t: %s", err->message);
+    b->output = (bench_output){.format = (bench_format)format, .shows_chunk = b->chunks.count};
+    b->least_context = cli_setting_number(call->config, "context");
+    return has_test(&b->prompts) || has_test(&b->generations) ||
+           CLI_FAIL(err, "-p 0 and -n 0 leave nothing to measure");
+}
+
+/* Appends `count` random tokens, `step` in each call, and gives the time that the calls took. */
+static bool feed(benchmark *b, const test *t, int32_t count, int32_t step, double *seconds,
+                 sluice_error *err) {
+    for (int32_t i = 0; i < count; i++)
+        t->tokens[i] = (int32_t)(nrand48(b->random_state) % sluice_model_describe(b->model)->logits);
+    double start = cli_seconds();
+    for (int32_t done = 0; done < count; done += step) {
+        sluice_input input = {
+            .tokens = t->tokens + done, .count = (size_t)step, .outputs = 1, .logits = b->logits};
+        if (!sluice_engine_eval(t->engine, &input, 1, err))
+            return false;
+    }
+    *seconds = cli_seconds() - start;
+    return true;
+}
+
+/* One token would touch only a few experts' weights, so generation too warms up with a short prompt. */
+static bool prepare(benchmark *b, const test *t, sluice_error *err) {
+    int32_t warmup = t->prompt ? MIN(t->prompt, PROMPT_WARMUP) : DECODE_WARMUP;
+    double ignored;
+    if (!cli_given(b->call, "no-warmup") &&
+        !(feed(b, t, warmup, warmup, &ignored, err) && feed(b, t, !t->prompt, 1, &ignored, err)))
+        return false;
+    sluice_engine_truncate(t->engine, 0, 0);
+    if (!feed(b, t, t->depth, t->depth, &ignored, err))
+        return false;
+    char *untimed = sluice_profile_report(t->engine, err);
+    bool ok = untimed;
+    sluice_free(untimed);
+    return ok;
+}
+
+static json_t *describe(const benchmark *b, const test *t, sluice_error *err) {
+    const sluice_model_info *model = sluice_model_describe(b->model);
+    const sluice_engine_info *engine = sluice_engine_describe(t->engine);
+    const char *kv = sluice_config_get(b->call->config, "kv");
+    char date[32];
+    struct tm parts;
+    strftime(date, sizeof date, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &parts));
+    json_error_t fault;
+    json_t *result = json_pack_ex(
+        &fault, 0, "{ss ss ss ss++ sI sI si si si ss ss sb si si si ss s[] s[]}", "build_commit",
+        sluice_version(), "backends", engine->devices, "model_filename", model->path, "model_type",
+        model->architecture, " ", model->file_type, "model_size", (json_int_t)model->bytes, "model_n_params",
+        (json_int_t)model->parameters, "n_batch", engine->chunk, "n_ubatch", engine->chunk, "n_threads",
+        t->prompt ? engine->threads_batch : engine->threads, "type_k", kv, "type_v", kv, "flash_attn", true,
+        "n_prompt", t->prompt, "n_gen", t->generation, "n_depth", t->depth, "test_time", date, "samples_ns",
+        "samples_ts");
+    if (!result)
+        CLI_FAIL(err, "cannot describe %s in JSON: %s", model->path, fault.text);
+    return result;
+}
+
+static bool measure(benchmark *b, const test *t, json_t *result, sluice_error *err) {
+    int32_t tokens = t->prompt + t->generation;
+    series nanoseconds = {0}, rates = {0};
+    int failures = 0;
+    for (int64_t run = 0; run < b->repetitions; run++) {
+        double seconds;
+        sluice_engine_truncate(t->engine, 0, t->depth);
+        if (!feed(b, t, tokens, t->prompt ? tokens : 1, &seconds, err))
+            return false;
+        series_add(&nanoseconds, seconds * 1e9);
+        series_add(&rates, tokens / seconds);
+        failures |= json_array_append_new(json_object_get(result, "samples_ns"),
+                                          json_integer(llround(seconds * 1e9)));
+        failures |= json_array_append_new(json_object_get(result, "samples_ts"), json_real(tokens / seconds));
+    }
+    json_t *summary = json_pack("{sI sI sf sf}", "avg_ns", llround(nanoseconds.mean), "stddev_ns",
+                                llround(series_deviation(&nanoseconds)), "avg_ts", rates.mean, "stddev_ts",
+                                series_deviation(&rates));
+    failures |= json_object_update_new(result, summary);
+    if (cli_given(b->call, "profile")) {
+        json_t *profile = cli_parse_report(sluice_profile_report(t->engine, err), err);
+        if (!profile)
+            return false;
+        failures |= json_object_set_new(result, "profile", profile);
+    }
+    return !failures || CLI_FAIL(err, "out of memory");
+}
+
+static bool run_test(benchmark *b, test t, sluice_error *err) {
+    if (!t.prompt && !t.generation)
+        return true;
+    int32_t context = MAX(t.depth + t.prompt + t.generation, MAX(DECODE_WARMUP + 1, b->least_context));
+    t.tokens = cli_allocate((size_t)context, sizeof *t.tokens, err);
+    if (t.tokens && cli_set_number(b->call->config, "context", context, err))
+        t.engine = sluice_engine_new(b->model, b->call->config, err);
+    json_t *result = t.engine ? describe(b, &t, err) : NULL;
+    bool ok =
+        result && prepare(b, &t, err) && measure(b, &t, result, err) && bench_print(&b->output, result, err);
+    json_decref(result);
+    sluice_engine_free(t.engine);
+    free(t.tokens);
+    return ok;
+}
+
+static bool run_tests(benchmark *b, sluice_error *err) {
+    bool ok = true;
+    for (size_t d = 0; d < b->depths.count; d++) {
+        int32_t depth = b->depths.values[d];
+        for (size_t i = 0; ok && i < b->prompts.count; i++)
+            ok = run_test(b, (test){.prompt = b->prompts.values[i], .depth = depth}, err);
+        for (size_t i = 0; ok && i < b->generations.count; i++)
+            ok = run_test(b, (test){.generation = b->generations.values[i], .depth = depth}, err);
+    }
+    return ok;
+}
+
+/* An empty sweep has one turn, with the setting as configured. */
+static bool take_turn(const benchmark *b, const char *name, const sweep *s, size_t turn, sluice_error *err) {
+    return !s->count || cli_set_number(b->call->config, name, s->values[turn], err);
+}
+
+static int run(const cli_call *call, sluice_error *err) {
+    benchmark b = {.call = call};
+    if (!read_flags(&b, err))
+        return CLI_USAGE;
+    b.model = sluice_model_open(call->config, err);
+    if (b.model)
+        b.logits = cli_allocate((size_t)sluice_model_describe(b.model)->logits, sizeof *b.logits, err);
+    bool ok = b.logits;
+    for (size_t c = 0; c < MAX(b.chunks.count, 1); c++)
+        for (size_t t = 0; ok && t < MAX(b.threads.count, 1); t++)
+            ok = take_turn(&b, "chunk", &b.chunks, c, err) && take_turn(&b, "threads", &b.threads, t, err) &&
+                 run_tests(&b, err);
+    bench_finish(&b.output);
+    free(b.logits);
+    sluice_model_close(b.model);
+    return cli_status(ok);
+}
+
+const cli_command bench_command = {
+    .name = "bench",
+    .summary = "Time prompts and generation, as llama-bench does",
+    .flags = flags,
+    .purposes = CLI_ENGINE_PURPOSES,
+    .run = run,
+};

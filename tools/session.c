@@ -1,0 +1,182 @@
+/* One conversation with a model: prompts through the template, reuse of the KV cache, and the reply loop. */
+#include "session.h"
+
+#include "text_stream.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+volatile sig_atomic_t session_interrupted;
+
+static bool add_message(session *s, const char *role, const char *text, size_t length, sluice_error *err) {
+    json_error_t fault;
+    json_t *message = json_pack_ex(&fault, 0, "{s:s, s:s%}", "role", role, "content", text, length);
+    if (!message && json_error_code(&fault) == json_error_invalid_utf8)
+        return CLI_FAIL(err, "the %s message is not valid UTF-8; convert it, for example with iconv", role);
+    return !json_array_append_new(s->messages, message) || CLI_FAIL(err, "out of memory");
+}
+
+static void keep_messages(session *s, size_t count) {
+    while (json_array_size(s->messages) > count)
+        json_array_remove(s->messages, json_array_size(s->messages) - 1);
+}
+
+void session_clear(session *s) {
+    const char *role = json_string_value(json_object_get(json_array_get(s->messages, 0), "role"));
+    keep_messages(s, role && !strcmp(role, "system"));
+}
+
+bool session_open(session *s, const sluice_config *config, bool is_raw, const char *system,
+                  sluice_error *err) {
+    int32_t limit = cli_setting_number(config, "predict");
+    *s = (session){.reply_limit = limit < 0 ? SIZE_MAX : (size_t)limit, .messages = json_array()};
+    if (system && !add_message(s, "system", system, strlen(system), err))
+        return false;
+    s->model = sluice_model_open(config, err);
+    s->vocab = s->model ? sluice_vocab_open(config, err) : NULL;
+    if (s->vocab && !is_raw)
+        s->chat = sluice_chat_new(s->vocab, config, err);
+    if (s->vocab && (is_raw || s->chat))
+        s->engine = sluice_engine_new(s->model, config, err);
+    if (!s->engine)
+        return false;
+    int32_t logits = sluice_model_describe(s->model)->logits;
+    s->context = (size_t)sluice_engine_describe(s->engine)->context;
+    s->tokens = cli_allocate(s->context, sizeof *s->tokens, err);
+    s->logits = cli_allocate((size_t)logits, sizeof *s->logits, err);
+    /* Rows that only pad the output matrix have no text, so they are never chosen. */
+    s->sampler = sluice_sampler_new(config, MIN(logits, sluice_vocab_size(s->vocab)), err);
+    return s->tokens && s->logits && s->sampler;
+}
+
+void session_close(session *s) {
+    free(s->logits);
+    free(s->tokens);
+    json_decref(s->messages);
+    sluice_sampler_free(s->sampler);
+    sluice_engine_free(s->engine);
+    sluice_chat_free(s->chat);
+    sluice_vocab_close(s->vocab);
+    sluice_model_close(s->model);
+}
+
+static bool refuse_length(const session *s, const char *bound, size_t count, sluice_error *err) {
+    return CLI_FAIL(err, "the prompt has %s%zu tokens, but the context holds %zu; shorten it or raise -c",
+                    bound, count, s->context);
+}
+
+/* Refuses, without tokenizing it, a text that would not fit even if every token were the longest. */
+static bool may_fit(const session *s, size_t length, sluice_error *err) {
+    size_t longest = 1, token_length;
+    for (int32_t token = 0; length / longest > s->context && token < sluice_vocab_size(s->vocab); token++) {
+        sluice_token_text(s->vocab, token, &token_length);
+        longest = MAX(longest, token_length);
+    }
+    return length / longest <= s->context || refuse_length(s, "at least ", length / longest, err);
+}
+
+static bool make_prompt(session *s, const char *text, size_t length, int32_t **tokens, size_t *count,
+                        sluice_error *err) {
+    if (!s->chat)
+        return sluice_tokenize(s->vocab, text, length, SLUICE_ADD_SPECIAL | SLUICE_PARSE_SPECIAL, tokens,
+                               count, err);
+    if (!add_message(s, "user", text, length, err))
+        return false;
+    json_t *variables = json_pack("{s:O}", "messages", s->messages);
+    char *request = json_dumps(variables, JSON_COMPACT);
+    bool ok = request ? sluice_chat_prompt(s->chat, request, strlen(request), tokens, count, err)
+                      : CLI_FAIL(err, "out of memory");
+    free(request);
+    json_decref(variables);
+    return ok;
+}
+
+static size_t cached(const session *s) {
+    return (size_t)sluice_engine_length(s->engine, 0);
+}
+
+static bool append(session *s, const int32_t *tokens, size_t count, sluice_error *err) {
+    memcpy(s->tokens + cached(s), tokens, count * sizeof *tokens);
+    sluice_input input = {.tokens = tokens, .count = count, .outputs = 1, .logits = s->logits};
+    return sluice_engine_eval(s->engine, &input, 1, err);
+}
+
+typedef struct {
+    size_t reused, prompt_tokens, reply_tokens, decode_steps;
+    double prompt_seconds, decode_seconds;
+    bool filled_context;
+} reply_figures;
+
+static bool read_prompt(session *s, const int32_t *prompt, size_t count, reply_figures *f,
+                        sluice_error *err) {
+    if (!count)
+        return CLI_FAIL(err, "the prompt has no tokens");
+    if (count > s->context)
+        return refuse_length(s, "", count, err);
+    /* The last token always runs again, for its logits. */
+    size_t reusable = MIN(cached(s), count - 1);
+    while (f->reused < reusable && s->tokens[f->reused] == prompt[f->reused])
+        f->reused++;
+    sluice_engine_truncate(s->engine, 0, (int32_t)f->reused);
+    f->prompt_tokens = count - f->reused;
+    double start = cli_seconds();
+    bool ok = append(s, prompt + f->reused, f->prompt_tokens, err);
+    f->prompt_seconds = cli_seconds() - start;
+    return ok;
+}
+
+static bool generate(session *s, text_stream *reply, reply_figures *f, sluice_error *err) {
+    double start = cli_seconds();
+    while (f->reply_tokens < s->reply_limit && !session_interrupted) {
+        int32_t token;
+        if (!sluice_sample(s->sampler, s->logits, s->tokens, cached(s), &token, err))
+            return false;
+        if (sluice_token_ends_generation(s->vocab, token))
+            break;
+        size_t length;
+        const char *text = sluice_token_text(s->vocab, token, &length);
+        if (!sluice_token_is_control(s->vocab, token) && !text_stream_add(reply, text, length, err))
+            return false;
+        if (++f->reply_tokens == s->reply_limit)
+            break;
+        f->filled_context = cached(s) == s->context;
+        if (f->filled_context)
+            break;
+        if (!append(s, &token, 1, err))
+            return false;
+        f->decode_steps++;
+        f->decode_seconds = cli_seconds() - start;
+    }
+    return true;
+}
+
+static void log_figures(const session *s, const reply_figures *f) {
+    if (f->filled_context)
+        cli_log("warning: the reply stopped because the context of %zu tokens is full; raise -c", s->context);
+    char reused[48] = "", rate[48] = "";
+    if (f->reused)
+        snprintf(reused, sizeof reused, " (and %zu reused)", f->reused);
+    if (f->decode_steps)
+        snprintf(rate, sizeof rate, " at %.1f t/s", (double)f->decode_steps / f->decode_seconds);
+    cli_log("prompt: %zu tokens%s at %.1f t/s; reply: %zu tokens%s", f->prompt_tokens, reused,
+            (double)f->prompt_tokens / f->prompt_seconds, f->reply_tokens, rate);
+}
+
+bool session_answer(session *s, const char *text, size_t length, sluice_error *err) {
+    size_t earlier_messages = json_array_size(s->messages), count = 0;
+    int32_t *prompt = NULL;
+    reply_figures figures = {0};
+    text_stream reply = {0};
+    bool ok = may_fit(s, length, err) && make_prompt(s, text, length, &prompt, &count, err) &&
+              read_prompt(s, prompt, count, &figures, err) && generate(s, &reply, &figures, err) &&
+              text_stream_finish(&reply, err) &&
+              (!s->chat || add_message(s, "assistant", reply.text ? reply.text : "", reply.length, err));
+    if (ok)
+        log_figures(s, &figures);
+    else
+        keep_messages(s, earlier_messages);
+    text_stream_free(&reply);
+    sluice_free(prompt);
+    return ok;
+}
