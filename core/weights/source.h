@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-/* `source` is a GGUF file, a Hugging Face folder or hf:OWNER/REPO[:QUANT], or NULL, which is an error.
+/* `source` is a GGUF file, FOLDER[:QUANT] or hf:OWNER/REPO[:QUANT], or NULL, which is an error.
  * Downloads and converts what is not cached yet. The caller frees the path. */
 char *source_resolve(const char *source, sluice_error *err);
 
