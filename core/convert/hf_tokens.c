@@ -107,13 +107,7 @@ static bool pad(hf_tokens *tokens, sluice_error *err) {
 static bool split_merge(const json_t *entry, gguf_string *left, gguf_string *right) {
     *left = string_of_json(json_array_get(entry, 0));
     *right = string_of_json(json_array_get(entry, 1));
-    gguf_string both = string_of_json(entry);
-    const char *space = both.data ? memchr(both.data, ' ', both.length) : NULL;
-    if (space) {
-        *left = (gguf_string){both.data, (size_t)(space - both.data)};
-        *right = (gguf_string){space + 1, both.length - left->length - 1};
-    }
-    return left->length && right->length;
+    return (left->length && right->length) || split_at_space(string_of_json(entry), left, right);
 }
 
 static gguf_string join(arena *memory, gguf_string left, const char *between, gguf_string right,

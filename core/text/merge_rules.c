@@ -4,6 +4,8 @@
 #include <string.h>
 #include <utf8proc.h>
 
+enum { BATCH = 32 };
+
 static void find_letters(merge_rules *rules, const spellings *index) {
     rules->index = index;
     for (int32_t letter = 0; letter < ALPHABET_END; letter++) {
@@ -17,34 +19,65 @@ static uint64_t pair_key(int32_t left, int32_t right) {
     return (uint64_t)left << TOKEN_BITS | (uint64_t)right;
 }
 
-/* The slot that holds this pair, or the empty one where it belongs. Ranks start at 1, so 0 is empty. */
-static uint64_t *pair_slot(const merge_rules *rules, uint64_t key) {
+static size_t pair_place(const merge_rules *rules, uint64_t key) {
     uint64_t hash = (key ^ rules->index->seed) * UINT64_C(0x9e3779b97f4a7c15);
-    hash = (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
-    for (;; hash++) {
-        uint64_t *slot = &rules->pairs[hash & rules->pair_mask];
-        if (!*slot || *slot >> RANK_BITS == key)
-            return slot;
-    }
+    return (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> 32 & rules->pair_mask;
 }
 
-static bool add_merge(merge_rules *rules, uint32_t rank, gguf_string text, buffer *joined,
-                      sluice_error *err) {
-    const char *space = memchr(text.data, ' ', text.length);
-    if (!space)
+/* The slot that holds this pair, or the empty one where it belongs. Ranks start at 1, so 0 is empty. */
+static uint64_t *pair_slot(const merge_rules *rules, uint64_t key) {
+    size_t place = pair_place(rules, key);
+    while (rules->pairs[place] && rules->pairs[place] >> RANK_BITS != key)
+        place = (place + 1) & rules->pair_mask;
+    return &rules->pairs[place];
+}
+
+typedef struct {
+    gguf_string left, right;
+    size_t joined_at; /* in the batch's buffer */
+    uint64_t key;
+} listed_merge;
+
+static bool parse_merge(const merge_rules *rules, gguf_string text, uint32_t rank, listed_merge *out,
+                        buffer *joined, sluice_error *err) {
+    if (!split_at_space(text, &out->left, &out->right))
         return FAIL(err, "the vocabulary is damaged: merge %u is not two tokens with a space between",
                     rank - 1);
-    size_t left_length = (size_t)(space - text.data), right_length = text.length - left_length - 1;
-    joined->size = 0;
-    if (!buffer_append(joined, text.data, left_length, err) ||
-        !buffer_append(joined, space + 1, right_length, err))
+    out->joined_at = joined->size;
+    if (!buffer_append(joined, out->left.data, out->left.length, err) ||
+        !buffer_append(joined, out->right.data, out->right.length, err))
         return false;
-    int32_t left = spellings_find(rules->index, text.data, left_length);
-    int32_t right = spellings_find(rules->index, space + 1, right_length);
-    rules->results[rank] = spellings_find(rules->index, joined->data, joined->size);
-    /* A merge that needs or makes a token outside the index, such as a control token, never applies. */
-    if (left != NO_TOKEN && right != NO_TOKEN && rules->results[rank] != NO_TOKEN)
-        *pair_slot(rules, pair_key(left, right)) = pair_key(left, right) << RANK_BITS | rank;
+    spellings_prefetch(rules->index, out->left);
+    spellings_prefetch(rules->index, out->right);
+    spellings_prefetch(rules->index, (gguf_string){joined->data + out->joined_at, text.length - 1});
+    return true;
+}
+
+/* A merge that needs or makes a token outside the index, such as a control token, never applies. */
+static int32_t resolve_merge(const merge_rules *rules, listed_merge *m, const char *joined) {
+    int32_t left = spellings_find(rules->index, m->left.data, m->left.length);
+    int32_t right = spellings_find(rules->index, m->right.data, m->right.length);
+    if (left == NO_TOKEN || right == NO_TOKEN)
+        return NO_TOKEN;
+    m->key = pair_key(left, right);
+    __builtin_prefetch(&rules->pairs[pair_place(rules, m->key)]);
+    return spellings_find(rules->index, joined + m->joined_at, m->left.length + m->right.length);
+}
+
+/* Loading is bound by cache misses. Each stage prefetches for the next, so that they overlap. */
+static bool add_batch(merge_rules *rules, const uint8_t **cursor, uint32_t first_rank, uint32_t count,
+                      buffer *joined, sluice_error *err) {
+    listed_merge batch[BATCH];
+    int32_t *results = rules->results + first_rank;
+    joined->size = 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (!parse_merge(rules, gguf_next_string(cursor), first_rank + i, &batch[i], joined, err))
+            return false;
+    for (uint32_t i = 0; i < count; i++)
+        results[i] = resolve_merge(rules, &batch[i], joined->data);
+    for (uint32_t i = 0; i < count; i++)
+        if (results[i] != NO_TOKEN)
+            *pair_slot(rules, batch[i].key) = batch[i].key << RANK_BITS | (first_rank + i);
     return true;
 }
 
@@ -60,8 +93,8 @@ bool merge_rules_from_list(merge_rules *rules, const spellings *index, const ggu
     bool ok = rules->pairs && rules->results;
     buffer joined = {0};
     const uint8_t *cursor = merges->data;
-    for (uint32_t rank = 1; ok && rank <= merges->count; rank++)
-        ok = add_merge(rules, rank, gguf_next_string(&cursor), &joined, err);
+    for (uint32_t rank = 1; ok && rank <= merges->count; rank += BATCH)
+        ok = add_batch(rules, &cursor, rank, MIN(BATCH, merges->count + 1 - rank), &joined, err);
     buffer_free(&joined);
     return ok;
 }

@@ -28,9 +28,17 @@ bool spellings_init(spellings *index, const gguf_string *of, size_t count, arena
     return index->slots;
 }
 
+static uint64_t hash_of(const spellings *index, gguf_string text) {
+    return XXH3_64bits_withSeed(text.data, text.length, index->seed);
+}
+
+void spellings_prefetch(const spellings *index, gguf_string text) {
+    __builtin_prefetch(&index->slots[hash_of(index, text) & index->mask]);
+}
+
 /* The slot that holds this spelling, or the empty one where it belongs. */
 static struct spelling_slot *slot_for(const spellings *index, gguf_string text, uint32_t *tag) {
-    uint64_t hash = XXH3_64bits_withSeed(text.data, text.length, index->seed);
+    uint64_t hash = hash_of(index, text);
     *tag = (uint32_t)(hash >> 32) | 1;
     for (;; hash++) {
         struct spelling_slot *slot = &index->slots[hash & index->mask];
@@ -51,6 +59,15 @@ int32_t spellings_find(const spellings *index, const char *text, size_t length) 
     uint32_t tag;
     const struct spelling_slot *slot = slot_for(index, (gguf_string){text, length}, &tag);
     return slot->tag ? slot->token : NO_TOKEN;
+}
+
+bool split_at_space(gguf_string text, gguf_string *left, gguf_string *right) {
+    const char *space = text.length ? memchr(text.data, ' ', text.length) : NULL;
+    if (!space)
+        return false;
+    *left = (gguf_string){text.data, (size_t)(space - text.data)};
+    *right = (gguf_string){space + 1, text.length - left->length - 1};
+    return true;
 }
 
 int spelled_byte(gguf_string spelling) {

@@ -27,6 +27,8 @@ bool spellings_init(spellings *index, const gguf_string *of, size_t count, arena
 /* Of two tokens that are spelled alike, the first stays. */
 void spellings_add(spellings *index, int32_t token);
 int32_t spellings_find(const spellings *index, const char *text, size_t length);
+/* Starts to load the memory that adding or finding this spelling will need. */
+void spellings_prefetch(const spellings *index, gguf_string text);
 
 /* The printable character, below ALPHABET_END, that byte-level BPE spells a byte with. */
 static inline int32_t alphabet_letter(uint8_t byte) {
@@ -40,6 +42,9 @@ static inline int32_t alphabet_letter(uint8_t byte) {
 static inline bool starts_with_space_mark(const char *text, size_t length) {
     return length >= SPACE_MARK_BYTES && !memcmp(text, SPACE_MARK, SPACE_MARK_BYTES);
 }
+
+/* Takes a merge, "LEFT RIGHT", apart. */
+bool split_at_space(gguf_string text, gguf_string *left, gguf_string *right);
 
 /* The byte that a SentencePiece token such as <0x0A> stands for, or -1. */
 int spelled_byte(gguf_string spelling);

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <utf8proc.h>
 
-enum { MAX_TOKEN_BYTES = 1 << 16 };
+enum { MAX_TOKEN_BYTES = 1 << 16, PREFETCH_TOKENS = 16 };
 
 static const gguf_value *find_strings(const sluice_vocab *vocab, const char *key, sluice_error *err) {
     const gguf_value *value = gguf_find(vocab->file, key);
@@ -69,6 +69,7 @@ static bool index_tokens(sluice_vocab *vocab, sluice_error *err) {
         gguf_string spelling = vocab->index.of[token];
         token_type type = vocab->tokens[token].type;
         bool control = sluice_token_is_control(vocab, token);
+        spellings_prefetch(&vocab->index, vocab->index.of[MIN(token + PREFETCH_TOKENS, vocab->size - 1)]);
         if (type == TOKEN_BYTE && spelled_byte(spelling) >= 0)
             vocab->byte_tokens[spelled_byte(spelling)] = token;
         else if (!control && type != TOKEN_UNUSED)
@@ -87,8 +88,8 @@ static bool index_tokens(sluice_vocab *vocab, sluice_error *err) {
  */
 static char *decode_letters(char *out, gguf_string spelling, const int16_t bytes[ALPHABET_END]) {
     for (const uint8_t *at = (const uint8_t *)spelling.data, *end = at + spelling.length; at < end;) {
-        int32_t letter;
-        ptrdiff_t length = utf8proc_iterate(at, end - at, &letter);
+        int32_t letter = *at;
+        ptrdiff_t length = letter < 0x80 ? 1 : utf8proc_iterate(at, end - at, &letter);
         bool known = length > 0 && letter < ALPHABET_END && bytes[letter] >= 0;
         *out++ = (char)(known ? bytes[letter] : *at);
         at += known ? length : 1;
