@@ -15,7 +15,7 @@ foreach(source ${probes})
 endforeach()
 
 # Plugins for the tests, kept where the loader does not look by itself.
-file(GLOB plugins CONFIGURE_DEPENDS plugins/*.c)
+file(GLOB plugins CONFIGURE_DEPENDS plugins/*.c ${PROJECT_SOURCE_DIR}/plugins/example/*.c)
 foreach(source ${plugins})
   get_filename_component(name ${source} NAME_WE)
   sluice_add_plugin(test-${name} ${source})

@@ -15,9 +15,11 @@
     X(run) \
     X(bench) \
     X(plan) \
+    X(devices) \
     X(perplexity) \
     X(tokenize) \
     X(synth) \
+    X(check_backend) \
     /* end */
 /* clang-format on */
 

@@ -41,10 +41,6 @@ uint64_t machine_available_memory(void) {
     return MIN(installed, quota);
 }
 
-uint64_t machine_used_swap(void) {
-    return quota_used_swap("");
-}
-
 uint64_t machine_cache_bytes(void) {
     hwloc_topology_t topology = load_topology(true);
     if (!topology)

@@ -8,8 +8,6 @@
 int machine_default_threads(void);
 /* Bytes that can be taken without swapping, the page cache included, within cgroup limits. */
 uint64_t machine_available_memory(void);
-/* Bytes of swap in use. */
-uint64_t machine_used_swap(void);
 /* Bytes in all last-level caches together, or 0 if that is unknown. */
 uint64_t machine_cache_bytes(void);
 

@@ -15,7 +15,15 @@ SLUICE_API const char *sluice_synth_preset(size_t index);
 SLUICE_API bool sluice_synth(const char *preset, const char *out_path, const char *type, int32_t layers,
                              uint64_t seed, sluice_error *err);
 
-/* Holds the configured devices to the reference ops. Returns JSON text; release it with sluice_free. */
-SLUICE_API char *sluice_check_backend(const sluice_config *config, bool timings, sluice_error *err);
+typedef struct {
+    const char *op, *format; /* the only ones to check, or NULL for all */
+    bool timings;
+} sluice_check_options;
+
+/* Holds the configured devices to the reference ops. Returns JSON text; release it with sluice_free.
+ * A backend that strays from its buffers faults; while one runs, `err` names the case for a signal handler.
+ */
+SLUICE_API char *sluice_check_backend(const sluice_config *config, const sluice_check_options *options,
+                                      sluice_error *err);
 
 #endif

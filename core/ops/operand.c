@@ -36,6 +36,14 @@ uint64_t tensor_bytes(const sluice_tensor *tensor) {
     return saturating(tensor->shape[2] - 1, tensor->stride[1], matrix_bytes(tensor));
 }
 
+bool tensor_scratch(uint64_t bytes, sluice_tensor *out, sluice_error *err) {
+    if (bytes / SCRATCH_ALIGNMENT >= INT32_MAX)
+        return FAIL(err, "%" PRIu64 " bytes of scratch are too many", bytes);
+    uint32_t rows = (uint32_t)howmany(bytes, SCRATCH_ALIGNMENT);
+    *out = rows ? tensor_make(SLUICE_F32, SCRATCH_ALIGNMENT / sizeof(float), rows, 1) : (sluice_tensor){0};
+    return true;
+}
+
 static const char *type_name(uint32_t format) {
     const char *name = format_gguf_name(format);
     return name ? name : "unknown";

@@ -41,4 +41,8 @@ sluice_tensor tensor_make(uint32_t format, uint32_t width, uint32_t rows, uint32
 uint64_t tensor_bytes(const sluice_tensor *tensor);
 uint64_t tensor_row_bytes(const sluice_tensor *tensor);
 
+enum { SCRATCH_ALIGNMENT = 64 };
+/* Describes the scratch that a backend asked for, rounded up to its alignment, with no buffer yet. */
+bool tensor_scratch(uint64_t bytes, sluice_tensor *out, sluice_error *err);
+
 #endif

@@ -1,0 +1,172 @@
+/* Building trials. Each operand has a mapping of its own and touches a guard page at one end; inputs are
+ * read-only. So a backend that strays either faults, picks up a NaN, or changes bytes that are compared. */
+#include "check/trial.h"
+
+#include <math.h>
+#include <stdio.h>
+
+/* Both are NaN as F32, F16 and BF16. They differ, so that copying one over the other shows. */
+enum { INPUT_FILLER = 0xffff, OUTPUT_FILLER = 0x7fc1 };
+
+uint32_t trial_pick(trial *t, const uint32_t *choices, size_t count) {
+    return choices[random_below(&t->random, count)];
+}
+
+bool trial_one_in(trial *t, uint32_t chances) {
+    return !random_below(&t->random, chances);
+}
+
+const format_info *trial_format(trial *t) {
+    size_t count = 1;
+    while (format_at(count))
+        count++;
+    return t->format ? t->format : format_at(random_below(&t->random, count));
+}
+
+void trial_note(trial *t, const char *note) {
+    size_t used = strlen(t->notes);
+    snprintf(t->notes + used, sizeof t->notes - used, "; %s", note);
+}
+
+void trial_growing(trial *t, sluice_tensor *tensor, uint32_t format, uint32_t width, uint32_t rows) {
+    *tensor = tensor_make(format, width, rows, 1);
+    t->growing[t->growing_count++] =
+        (sluice_tensor *)((char *)&t->largest + ((char *)tensor - (char *)&t->op));
+}
+
+void trial_activations(trial *t, sluice_tensor *tensor, uint32_t width) {
+    trial_growing(t, tensor, SLUICE_F32, width, t->tokens);
+}
+
+static void pad(trial *t, sluice_tensor *tensor) {
+    uint64_t unit = tensor->format == SLUICE_F32 || tensor->format == SLUICE_I32 ? 4 : 2;
+    tensor->stride[0] += unit * TRIAL_PICK(t, 1, 3, 16, 37);
+    tensor->stride[1] = tensor->shape[1] * tensor->stride[0] + unit * TRIAL_PICK(t, 1, 64);
+}
+
+static bool allocate_operand(trial_operand *o, bool at_end, sluice_error *err) {
+    uint64_t bytes = tensor_bytes(o->tensor);
+    if (!guarded_reserve(&o->memory, bytes, err))
+        return false;
+    uint16_t *halves = (uint16_t *)o->memory.data,
+             filler = o->operand->written ? OUTPUT_FILLER : INPUT_FILLER;
+    for (size_t i = 0, count = o->memory.size / sizeof *halves; i < count; i++)
+        halves[i] = filler;
+    o->tensor->buffer = o->memory.data;
+    o->tensor->offset = at_end ? o->memory.size - bytes : 0;
+    return true;
+}
+
+/* The executor asks once, for the most tokens and spans that it will ever run. */
+static void choose_largest(trial *t) {
+    uint32_t more = TRIAL_PICK(t, 0, 0, 0, 1, 70, 500);
+    t->largest = t->op;
+    for (size_t i = 0; i < t->growing_count; i++) {
+        t->growing[i]->shape[1] += more;
+        t->growing[i]->stride[1] += more * t->growing[i]->stride[0];
+    }
+    if (more) {
+        char note[48];
+        snprintf(note, sizeof note, "supports saw %u tokens", t->tokens + more);
+        trial_note(t, note);
+    }
+}
+
+bool trial_allocate(trial *t, sluice_error *err) {
+    const op_info *info = op_describe(t->op.kind);
+    for (const op_operand *operand = info->operands; operand < info->operands + info->operand_count;
+         operand++) {
+        sluice_tensor *tensor = op_tensor(&t->op, operand);
+        if (!sluice_present(tensor))
+            continue;
+        if (t->padded)
+            pad(t, tensor);
+        t->operands[t->operand_count++] = (trial_operand){.operand = operand, .tensor = tensor};
+    }
+    if (t->padded)
+        trial_note(t, "padded strides");
+    choose_largest(t);
+    bool ok = info->check(&t->op, err) && info->check(&t->largest, err);
+    for (size_t i = 0; ok && i < t->operand_count; i++)
+        ok = allocate_operand(&t->operands[i], !trial_one_in(t, 4), err);
+    return ok;
+}
+
+int32_t *trial_shuffled(trial *t, size_t count, sluice_error *err) {
+    int32_t *numbers = arena_alloc(&t->memory, count, sizeof *numbers, err);
+    if (numbers)
+        fill_shuffled(numbers, count, &t->random);
+    return numbers;
+}
+
+static bool snapshot(trial *t, const trial_operand *o, uint8_t **copy, sluice_error *err) {
+    *copy = arena_alloc(&t->memory, o->memory.size, 1, err);
+    return *copy && memcpy(*copy, o->memory.data, o->memory.size);
+}
+
+bool trial_solve(trial *t, sluice_error *err) {
+    const trial_operand *end = t->operands + t->operand_count;
+    for (trial_operand *o = t->operands; o < end; o++)
+        if (o->operand->written ? !snapshot(t, o, &o->before, err) : !guarded_make_read_only(&o->memory, err))
+            return false;
+    if (!op_describe(t->op.kind)->reference(&t->op, err))
+        return false;
+    for (trial_operand *o = t->operands; o < end; o++) {
+        if (!o->operand->written)
+            continue;
+        size_t elements = (size_t)o->tensor->shape[0] * o->tensor->shape[1] * o->tensor->shape[2];
+        o->tolerance = arena_alloc(&t->memory, elements, sizeof *o->tolerance, err);
+        if (!o->tolerance || !snapshot(t, o, &o->expected, err))
+            return false;
+    }
+    return true;
+}
+
+double *trial_tolerances(const trial *t, const sluice_tensor *output, size_t row) {
+    const trial_operand *o = t->operands;
+    while (o->tensor != output)
+        o++;
+    return o->tolerance + row * output->shape[0];
+}
+
+void trial_allow_rounding(trial *t, const sluice_tensor *output, size_t group, double share) {
+    for (size_t row = 0; row < output->shape[1]; row++)
+        for (size_t start = 0; start < output->shape[0]; start += group) {
+            double largest = 0, *tolerances = trial_tolerances(t, output, row);
+            for (size_t i = start; i < start + group; i++)
+                largest = MAX(largest, fabsf(tensor_floats(output, row)[i]));
+            for (size_t i = start; i < start + group; i++)
+                tolerances[i] += share * largest;
+        }
+}
+
+bool trial_build(trial *t, const suite *s, const format_info *format, size_t index, sluice_error *err) {
+    uint64_t seed = (uint64_t)s->kind << 48 | (uint64_t)(format ? format->id : FORMAT_ID_LIMIT) << 32 | index;
+    *t = (trial){
+        .op = {.size = sizeof t->op, .kind = s->kind}, .format = format, .random = random_bits(&seed)};
+    t->padded = trial_one_in(t, 4);
+    return s->build(t, index, err) ||
+           FAIL_WITHIN(err, "cannot build case %zu of %s", index, op_describe(s->kind)->name);
+}
+
+void trial_free(trial *t) {
+    for (size_t i = 0; i < t->operand_count; i++)
+        guarded_free(&t->operands[i].memory);
+    arena_free(&t->memory);
+}
+
+void trial_describe(const trial *t, char *text, size_t size) {
+    size_t used = 0;
+    for (size_t i = 0; i < t->operand_count && used < size; i++) {
+        const trial_operand *o = &t->operands[i];
+        const uint32_t *shape = o->tensor->shape;
+        char matrices[16] = "";
+        if (shape[2] > 1)
+            snprintf(matrices, sizeof matrices, ",%u", shape[2]);
+        used +=
+            (size_t)snprintf(text + used, size - used, "%s%s %s[%u,%u%s]", i ? ", " : "", o->operand->name,
+                             format_gguf_name(o->tensor->format), shape[0], shape[1], matrices);
+    }
+    if (used < size)
+        snprintf(text + used, size - used, "%s", t->notes);
+}

@@ -1,0 +1,86 @@
+/* One case of one op: its inputs, the reference's answer, and how far from that a backend may be.
+ *
+ * A suite's `build` gives the op its shapes, calls trial_allocate, fills the inputs, calls trial_solve and
+ * then widens the tolerances, which start at 0. The trial can then be put to any number of devices. */
+#ifndef SLUICE_CHECK_TRIAL_H
+#define SLUICE_CHECK_TRIAL_H
+
+#include "check/guarded.h"
+#include "device/devices.h"
+#include "formats/format.h"
+#include "ops/fill.h"
+#include "ops/reference.h"
+
+enum { TRIAL_MOST_OPERANDS = 1 + 4 * SLUICE_MAX_PROJECTIONS };
+
+typedef struct {
+    const op_operand *operand;
+    sluice_tensor *tensor;
+    guarded memory;
+    /* For a written operand: all of `memory` before and after the reference, and the error allowed in each
+     * element. INFINITY allows any bits. */
+    uint8_t *before, *expected;
+    double *tolerance;
+} trial_operand;
+
+typedef struct trial trial;
+struct trial {
+    sluice_op op;
+    const format_info *format; /* of all weights; NULL to mix formats */
+    uint64_t random;
+    arena memory;
+    uint32_t tokens;
+    bool padded; /* rows and matrices lie further apart than they need to */
+    char notes[128];
+    /* Optional: what must hold of a result beyond its tolerances. */
+    bool (*verify)(const trial *t, sluice_error *why);
+
+    trial_operand operands[TRIAL_MOST_OPERANDS];
+    size_t operand_count;
+    sluice_op largest; /* without buffers, as `supports` sees it */
+    sluice_tensor *growing[TRIAL_MOST_OPERANDS];
+    size_t growing_count;
+};
+
+typedef struct {
+    sluice_op_kind kind;
+    bool has_weights; /* its cases are built for each format */
+    bool mixes;       /* and for a mixture */
+    size_t cases;
+    bool (*build)(trial *t, size_t index, sluice_error *err);
+} suite;
+
+extern const suite embed_suite, norm_suite, linear_suite, rope_suite, kv_store_suite, attention_suite,
+    route_suite, experts_suite;
+
+/* The same arguments give the same trial. It needs trial_free even after a failure, and must not move. */
+bool trial_build(trial *t, const suite *s, const format_info *format, size_t index, sluice_error *err);
+void trial_free(trial *t);
+/* Shapes, formats and notes in one line. */
+void trial_describe(const trial *t, char *text, size_t size);
+
+/* For suites. */
+
+#define TRIAL_PICK(t, ...) \
+    trial_pick(t, (const uint32_t[]){__VA_ARGS__}, COUNT_OF(((const uint32_t[]){__VA_ARGS__})))
+uint32_t trial_pick(trial *t, const uint32_t *choices, size_t count);
+bool trial_one_in(trial *t, uint32_t chances);
+/* The trial's format, or any if it mixes them. */
+const format_info *trial_format(trial *t);
+void trial_note(trial *t, const char *note);
+/* Gives an operand `rows` rows, a number that the executor varies. */
+void trial_growing(trial *t, sluice_tensor *tensor, uint32_t format, uint32_t width, uint32_t rows);
+/* The same for F32 with a row per token. */
+void trial_activations(trial *t, sluice_tensor *tensor, uint32_t width);
+/* Gives every present operand memory that is full of NaN. */
+bool trial_allocate(trial *t, sluice_error *err);
+/* The numbers below `count` in any order, in the trial's memory. */
+int32_t *trial_shuffled(trial *t, size_t count, sluice_error *err);
+/* Leaves the reference's answer in the outputs. */
+bool trial_solve(trial *t, sluice_error *err);
+/* Those of one row of an output. */
+double *trial_tolerances(const trial *t, const sluice_tensor *output, size_t row);
+/* Allows each element of an output this share of the largest in its group of `group`. */
+void trial_allow_rounding(trial *t, const sluice_tensor *output, size_t group, double share);
+
+#endif
