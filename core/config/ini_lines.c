@@ -42,10 +42,22 @@ size_t ini_uncommented_length(const char *text) {
     return (size_t)(c - text);
 }
 
+/* Text copied from a web page has no-break spaces. From the first quote on they are taken as meant. */
+static void plain_spaces(char *line) {
+    char *to = line;
+    for (; *line && *line != '"' && *line != '\''; line++) {
+        bool is_no_break = !strncmp(line, "\xc2\xa0", 2);
+        *to++ = is_no_break ? ' ' : *line;
+        line += is_no_break;
+    }
+    memmove(to, line, strlen(line) + 1);
+}
+
 static char *take_line(char **rest) {
     char *line = *rest, *end = line + strcspn(line, "\r\n");
     *rest = *end ? end + 1 + (end[0] == '\r' && end[1] == '\n') : NULL;
     *end = '\0';
+    plain_spaces(line);
     line = trim(line);
     line[ini_uncommented_length(line)] = '\0';
     return trim(line);

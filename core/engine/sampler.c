@@ -98,7 +98,7 @@ static void swap(candidate *a, candidate *b) {
 static size_t keep_likeliest(candidate *all, size_t count, double target) {
     uint64_t pivot_state = 0;
     size_t kept = 0, end = count;
-    do {
+    while (kept < end && (target > 0 || !kept)) {
         swap(&all[kept + random_bits(&pivot_state) % (end - kept)], &all[end - 1]);
         candidate pivot = all[end - 1];
         size_t split = kept;
@@ -116,7 +116,7 @@ static size_t keep_likeliest(candidate *all, size_t count, double target) {
             target -= weight + pivot.weight;
             kept = split + 1;
         }
-    } while (kept < end && (target > 0 || !kept));
+    }
     return kept;
 }
 

@@ -66,6 +66,7 @@ def each_line(pattern, replacement):
         lambda text: text.replace("\n", "\r"),
         lambda text: text.replace(" = ", "="),
         lambda text: text.replace(" = ", ": "),
+        lambda text: text.replace(" = ", "\u00a0=\u00a0"),
         lambda text: text.replace("expert_cache", "expert-cache").replace("0-15, 40", "0 - 15,40"),
         each_line(r"^", " \t "),
         each_line(r"^[^=\n]+", lambda name: name[0].upper()),
@@ -154,7 +155,12 @@ def test_a_llama_cpp_command_line_becomes_a_config(ini):
         "--chat-template-file /t.jinja --chat-template-kwargs {} --jinja --cont-batching --isa avx2"
     )
     text = written(*line.split())
-    for part in ("chunk = 512", "threads_batch = 8", "no_mmap = on", "[layers last 98, 75%-100%]\ndevice = gpu1"):
+    for part in (
+        "chunk = 512",
+        "threads_batch = 8",
+        "no_mmap = on",
+        "[layers last 98, 75%-100%]\ndevice = gpu1",
+    ):
         assert part in text
     assert written("--config", ini(text)) == text
 

@@ -26,10 +26,14 @@ def probabilities(logits, settings, history):
     window = settings.get("repeat-last-n", 64)
     recent = torch.tensor([history if window < 0 else history[len(history) - window :]], dtype=torch.long)
     scores = torch.tensor(logits, dtype=torch.float64)[None]
-    scores = reference.RepetitionPenaltyLogitsProcessor(float(settings.get("repeat-penalty", 1)))(recent, scores)
+    scores = reference.RepetitionPenaltyLogitsProcessor(float(settings.get("repeat-penalty", 1)))(
+        recent, scores
+    )
     # transformers has no presence or frequency penalty; this is OpenAI's definition of them.
     counts = torch.bincount(recent[0], minlength=len(logits))
-    scores -= counts * settings.get("frequency-penalty", 0) + (counts > 0) * settings.get("presence-penalty", 0)
+    scores -= counts * settings.get("frequency-penalty", 0) + (counts > 0) * settings.get(
+        "presence-penalty", 0
+    )
     for warper in (
         reference.TopKLogitsWarper(settings["top-k"] or len(logits)),
         reference.TopPLogitsWarper(settings["top-p"]),

@@ -77,12 +77,14 @@ static void expect_placement(const char *attention, const char *experts) {
 Test(config, defaults) {
     cr_expect(!config->model && !config->devices && !config->isa && !config->rule_count);
     cr_expect(config->context == 0 && config->parallel == 1 && config->threads == 0);
-    cr_expect(config->sampling.top_k == 40 && config->sampling.repeat_penalty == 1 && config->sampling.seed == -1);
+    cr_expect(config->sampling.top_k == 40 && config->sampling.repeat_penalty == 1 &&
+              config->sampling.seed == -1);
 }
 
 Test(config, values_reach_their_fields) {
-    read_ini("[model]\ncontext = 32k\nparallel = 3\nmlock = yes\ndevices = CPU, cuda0\n"
-             "[device cpu]\nthreads = 6\nthreads_batch = 8\nisa = AVX2\n[plugins]\nload = /a.so\nload = /b.so\n");
+    read_ini(
+        "[model]\ncontext = 32k\nparallel = 3\nmlock = yes\ndevices = CPU, cuda0\n"
+        "[device cpu]\nthreads = 6\nthreads_batch = 8\nisa = AVX2\n[plugins]\nload = /a.so\nload = /b.so\n");
     set("hf-repo", "owner/repo:Q8_0");
     set("mmap", "0");
     cr_expect(config->context == 32768 && config->parallel == 3 && config->mlock && config->no_mmap);
