@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Installs the Debian or Ubuntu packages that are missing: install-deps.sh [build|test|lint]
+# Each level includes those before it. With nothing missing, neither apt nor sudo is called.
+set -euo pipefail
+
+installed() {
+    [[ $(dpkg-query --show --showformat='${db:Status-Status} ' "$1" 2>/dev/null) =~ (^| )installed ]]
+}
+
+# The flavours of libcurl's headers exclude each other, and either will do.
+curl=libcurl4-openssl-dev
+if installed libcurl4-gnutls-dev; then curl=libcurl4-gnutls-dev; fi
+
+build=(ca-certificates cmake gcc libc6-dev make pkg-config "$curl" libedit-dev libhwloc-dev libinih-dev
+    libjansson-dev libopenblas-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev)
+test=(libcriterion-dev libsimde-dev python3-venv)
+lint=(clang-format-14 clang-tidy-14 git)
+
+case ${1:-build} in
+build) wanted=("${build[@]}") ;;
+test) wanted=("${build[@]}" "${test[@]}") ;;
+lint) wanted=("${build[@]}" "${test[@]}" "${lint[@]}") ;;
+*)
+    echo "usage: $0 [build|test|lint]" >&2
+    exit 2
+    ;;
+esac
+
+if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. Install the equivalents of: ${wanted[*]}" >&2
+    echo "Then build with: cmake -B build && cmake --build build" >&2
+    exit 1
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+    installed "$package" || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+        echo "sudo is not installed. As root, run: apt-get install ${missing[*]}" >&2
+        exit 1
+    fi
+    apt=(sudo "${apt[@]}")
+fi
+echo "Installing ${missing[*]}" >&2
+"${apt[@]}" update >&2
+"${apt[@]}" install --yes --no-install-recommends --no-remove "${missing[@]}" >&2

@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# Sourced from the repository's root. Exports SLUICE_PYTHON and LLAMA_CPP_BIN, the references of the
+# end-to-end tests. Those not set already come from an environment in the user's cache folder.
+
+# A subshell, so that the lock and the clean-up end with it.
+make_test_env() (
+    prefix=$1
+    conda=("python 3.12.*" pip "pytorch-cpu 2.13.*" "llama.cpp ==9222 cpu*")
+    recipe=$(echo "${conda[@]}" && cat tests/requirements.txt)
+
+    mkdir -p "$(dirname "$prefix")"
+    exec 9>"$prefix.lock"
+    flock 9
+    # The recipe is written last, so an interrupted installation starts afresh.
+    if [[ -f $prefix/recipe && $(<"$prefix/recipe") == "$recipe" ]]; then exit 0; fi
+
+    echo "Installing Python, torch and llama.cpp in $prefix" >&2
+    installer=$prefix.installer
+    rm -rf "$prefix" "$installer"
+    trap 'rm -rf "$installer"' EXIT
+    /usr/bin/python3 -m venv "$installer"
+    "$installer/bin/python" -m pip install --quiet --constraint tests/requirements.txt py-rattler
+    "$installer/bin/python" tools/conda_install.py "$prefix" "${conda[@]}"
+    # -s: packages in the user's ~/.local must not count as installed.
+    "$prefix/bin/python" -s -m pip install --quiet --root-user-action=ignore --no-warn-script-location \
+        --requirement tests/requirements.txt
+    echo "$recipe" >"$prefix/recipe"
+)
+
+test_env=${XDG_CACHE_HOME:-$HOME/.cache}/sluice/test-env
+if [[ -z ${SLUICE_PYTHON:-} || -z ${LLAMA_CPP_BIN:-} ]]; then make_test_env "$test_env"; fi
+if [[ -z ${SLUICE_PYTHON:-} ]]; then export PYTHONNOUSERSITE=1; fi
+export SLUICE_PYTHON=${SLUICE_PYTHON:-$test_env/bin/python}
+export LLAMA_CPP_BIN=${LLAMA_CPP_BIN:-$test_env/bin}
