@@ -18,6 +18,7 @@
     X(devices) \
     X(perplexity) \
     X(tokenize) \
+    X(convert) \
     X(synth) \
     X(check_backend) \
     /* end */

@@ -154,10 +154,9 @@ static void put_hyperparameters(gguf_writer *writer, const blueprint *model) {
     }
 }
 
-void blueprint_put(gguf_writer *writer, const blueprint *model, const char *name, const mix *type,
+void blueprint_put(gguf_writer *writer, const blueprint *model, const mix *type,
                    const planned_tensor *tensors, size_t count) {
     gguf_put_string(writer, "general.architecture", model->architecture);
-    gguf_put_string(writer, "general.name", name);
     gguf_put_u32(writer, "general.file_type", type->file_type);
     gguf_put_u32(writer, "general.quantization_version", 2);
     put_hyperparameters(writer, model);

@@ -67,8 +67,8 @@ typedef struct {
 
 /* The tensors in file order. The caller frees them. */
 planned_tensor *blueprint_tensors(const blueprint *model, const mix *type, size_t *count, sluice_error *err);
-/* Puts every key but the tokenizer's, and the tensor table. */
-void blueprint_put(gguf_writer *writer, const blueprint *model, const char *name, const mix *type,
+/* Puts every key but the name and the tokenizer's, and the tensor table. */
+void blueprint_put(gguf_writer *writer, const blueprint *model, const mix *type,
                    const planned_tensor *tensors, size_t count);
 /* Writes the data of the ROLE_ROPE_DIVISORS tensor. */
 bool blueprint_write_divisors(gguf_writer *writer, const blueprint *model, sluice_error *err);

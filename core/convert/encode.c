@@ -2,7 +2,6 @@
  * layouts are described in core/formats. */
 #include "convert/encode.h"
 
-#include "base/common.h"
 #include "convert/fit.h"
 
 #include <float.h>
@@ -38,10 +37,7 @@ static float store_step(uint8_t *at, float largest, float steps) {
 
 static void encode_q8_0(const float *restrict weights, uint8_t *restrict out, size_t count) {
     for (; count; count -= 32, weights += 32, out += 34) {
-        int32_t largest = 0; /* magnitudes are ordered as their bits are, and integers vectorise */
-        for (int i = 0; i < 32; i++)
-            largest = MAX(largest, (int32_t)float_to_bits(fabsf(weights[i])));
-        float inverse = fit_inverse(store_step(out, float_from_bits((uint32_t)largest), 127));
+        float inverse = fit_inverse(store_step(out, encode_largest(weights, 32), 127));
         for (int i = 0; i < 32; i++)
             out[2 + i] = (uint8_t)(int)fit_round(weights[i] * inverse);
     }

@@ -124,6 +124,13 @@ static bool check_replaceable(const char *path, sluice_error *err) {
            FAIL(err, "%s exists and is not a GGUF file; remove it or choose another name", path);
 }
 
+bool gguf_check_path(const char *path, sluice_error *err) {
+    output *trial = check_replaceable(path, err) ? output_open(path, 0, err) : NULL;
+    bool ok = trial;
+    output_close(trial);
+    return ok;
+}
+
 static bool pad(gguf_writer *writer, uint64_t position, sluice_error *err) {
     static const uint8_t zeros[ALIGNMENT];
     return output_write(writer->file, zeros, roundup(position, ALIGNMENT) - position, err);

@@ -21,6 +21,8 @@ void gguf_put_numbers(gguf_writer *writer, const char *key, gguf_type type, cons
 void gguf_put_tensor(gguf_writer *writer, const char *name, const format_info *format, const uint32_t *shape,
                      uint32_t dimensions);
 
+/* Fails if no GGUF file of any size could be written there. Leaves nothing behind. */
+bool gguf_check_path(const char *path, sluice_error *err);
 /* Reserves the whole file and writes its header. It may replace a GGUF file, but no other. */
 bool gguf_write_header(gguf_writer *writer, const char *path, sluice_error *err);
 /* The next bytes of the current tensor, up to its end at most. Reports progress. */

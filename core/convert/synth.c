@@ -153,7 +153,8 @@ static bool write_model(generator *g, const char *preset_name, const blueprint *
         return false;
     char name[96];
     snprintf(name, sizeof name, "%s (random weights)", preset_name);
-    blueprint_put(g->writer, model, name, type, tensors, count);
+    blueprint_put(g->writer, model, type, tensors, count);
+    gguf_put_string(g->writer, "general.name", name);
     bool ok = synth_vocab_write(g->writer, model->vocabulary, g->err) &&
               gguf_write_header(g->writer, path, g->err) && prepare(g);
     for (size_t i = 0; ok && i < count; i++)

@@ -1,0 +1,26 @@
+/* sluice convert: Hugging Face safetensors to a GGUF file. */
+#include "cli.h"
+#include "sluice_internal.h"
+
+#include <stdlib.h>
+
+static const sluice_option flags[] = {
+    {.name = "type", .value = "TYPE", .help = "F32, F16, BF16, Q8_0, Q4_0 or Q4_K_M", .initial = "Q8_0"},
+    {0}};
+
+static int run(const cli_call *call, sluice_error *err) {
+    /* "auto" reads as 0, which means the same. */
+    int32_t threads = (int32_t)strtol(sluice_config_get(call->config, "threads"), NULL, 10);
+    return cli_status(
+        sluice_convert(call->operands[0], call->operands[1], cli_value(call, "type"), threads, err));
+}
+
+const cli_command convert_command = {.name = "convert",
+                                     .summary =
+                                         "turn a Hugging Face folder or hf:OWNER/REPO into a GGUF file",
+                                     .operands = "SOURCE OUT.gguf",
+                                     .least_operands = 2,
+                                     .most_operands = 2,
+                                     .flags = flags,
+                                     .purposes = SLUICE_FOR_THREADS,
+                                     .run = run};
