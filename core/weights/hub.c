@@ -250,9 +250,14 @@ static bool fetch_files(hub *h, const snapshot *s, const hub_files *files, sluic
 static bool check_convertible(hub *h, const snapshot *s, sluice_error *err) {
     hub_files config = {.at = s->choice.files.at, .count = 1};
     const char *path = arena_printf(h->memory, err, "%s/%s", s->folder, config.at->path);
-    return path && fetch_files(h, s, &config, err) && convert_check_config(path, err) &&
-           (hub_files_has(&s->choice.files, "tokenizer.json") ||
-            FAIL(err, "it has no tokenizer.json, which conversion needs; look for a GGUF repository of it"));
+    if (!path || !fetch_files(h, s, &config, err) || !convert_check_config(path, err))
+        return false;
+    const char *lacking = !hub_files_has(&s->choice.files, "tokenizer.json") ? "tokenizer.json"
+                          : !hub_files_has(&s->choice.files, "model.safetensors?(.index.json)")
+                              ? "model.safetensors or index of its shards"
+                              : NULL;
+    return !lacking ||
+           FAIL(err, "it has no %s, which conversion needs; look for a GGUF repository of it", lacking);
 }
 
 static bool save_tree(const hub *h, const char *commit, const json_t *tree, sluice_error *err) {

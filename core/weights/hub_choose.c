@@ -192,8 +192,9 @@ static bool choose_safetensors(arena *a, const hub_files *list, const char *quan
     for (size_t i = 0; i < COUNT_OF(companion_names); i++)
         if (!hub_files_take(a, list, companion_names[i], &out->files, err))
             return false;
-    /* Beside model*.safetensors, others are a second copy in the publisher's own layout. */
-    const char *weights = hub_files_has(list, "model*.safetensors") ? "model*.safetensors" : "*.safetensors";
+    /* "consolidated" files are a second copy, in Mistral's own layout. */
+    const char *weights =
+        hub_files_has(list, "model.safetensors") ? "model.safetensors" : "!(consolidated*).safetensors";
     return hub_files_take(a, list, weights, &out->files, err);
 }
 

@@ -21,16 +21,20 @@ bool hub_files_add(arena *a, hub_files *list, hub_file file, sluice_error *err) 
     return true;
 }
 
+static bool matches(const char *pattern, const hub_file *file) {
+    return !strchr(file->path, '/') && fnmatch(pattern, file->path, FNM_EXTMATCH) == 0;
+}
+
 bool hub_files_take(arena *a, const hub_files *list, const char *pattern, hub_files *out, sluice_error *err) {
     for (size_t i = 0; i < list->count; i++)
-        if (fnmatch(pattern, list->at[i].path, FNM_PATHNAME) == 0 && !hub_files_add(a, out, list->at[i], err))
+        if (matches(pattern, &list->at[i]) && !hub_files_add(a, out, list->at[i], err))
             return false;
     return true;
 }
 
 bool hub_files_has(const hub_files *list, const char *pattern) {
     for (size_t i = 0; i < list->count; i++)
-        if (fnmatch(pattern, list->at[i].path, FNM_PATHNAME) == 0)
+        if (matches(pattern, &list->at[i]))
             return true;
     return false;
 }

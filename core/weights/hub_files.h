@@ -16,7 +16,7 @@ typedef struct {
 } hub_files;
 
 bool hub_files_add(arena *a, hub_files *list, hub_file file, sluice_error *err);
-/* In these two a pattern is a glob, in which * does not match a slash. */
+/* These two match an extended glob against the files outside subfolders. */
 bool hub_files_has(const hub_files *list, const char *pattern);
 bool hub_files_take(arena *a, const hub_files *list, const char *pattern, hub_files *out, sluice_error *err);
 /* Adds the files of a folder in order of name, going `depth` levels of subfolders down. */

@@ -465,6 +465,19 @@ def test_safetensors_are_converted_once(hub, tmp_path):
     assert hub.requests == []
 
 
+def test_sharded_safetensors(hub):
+    needed = tiny_model()
+    del needed["model.safetensors"]
+    needed |= named("model-00001-of-00001.safetensors", "head.safetensors")
+    hub.files = needed | named("consolidated.safetensors", "original/model.safetensors")
+    assert "index" in failure(mode="folder")
+    hub.files |= named("model.safetensors.index.json")
+    assert {path.name for path in resolve(mode="folder").iterdir()} == {
+        *needed,
+        "model.safetensors.index.json",
+    }
+
+
 def test_safetensors_beside_gguf_files(hub):
     hub.files |= tiny_model()
     assert embedding(resolve(f"{SOURCE}:F16")).tensor_type.name == "F16"
