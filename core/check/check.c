@@ -9,10 +9,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-static const suite *const suites[] = {&embed_suite,    &norm_suite,      &linear_suite, &rope_suite,
-                                      &kv_store_suite, &attention_suite, &route_suite,  &experts_suite};
-_Static_assert(COUNT_OF(suites) == SLUICE_OP_KINDS, "every op has a suite");
-
 /* Of one op and format. */
 typedef struct {
     int counts[VERDICTS];
@@ -169,19 +165,20 @@ static bool run_cases(session *s, const suite *cases, const format_info *format,
 }
 
 static bool run_suites(session *s, sluice_error *err) {
-    for (size_t i = 0; i < COUNT_OF(suites); i++) {
-        for (size_t f = 0; suites[i]->has_weights && format_at(f); f++)
-            if (!run_cases(s, suites[i], format_at(f), err))
+    for (sluice_op_kind kind = 0; kind < SLUICE_OP_KINDS; kind++) {
+        const suite *cases = suite_for(kind);
+        for (size_t f = 0; cases->has_weights && format_at(f); f++)
+            if (!run_cases(s, cases, format_at(f), err))
                 return false;
-        if ((!suites[i]->has_weights || suites[i]->mixes) && !run_cases(s, suites[i], NULL, err))
+        if ((!cases->has_weights || cases->mixes) && !run_cases(s, cases, NULL, err))
             return false;
     }
     if (s->subjects && json_array_size(s->subjects->results))
         return true;
     error_set(err, "nothing matches that op and type; the ops, with * where they have a type, are");
-    for (size_t i = 0; i < COUNT_OF(suites); i++)
-        error_set(err, "%s %s%s", err->message, op_describe(suites[i]->kind)->name,
-                  suites[i]->has_weights ? "*" : "");
+    for (sluice_op_kind kind = 0; kind < SLUICE_OP_KINDS; kind++)
+        error_set(err, "%s %s%s", err->message, op_describe(kind)->name,
+                  suite_for(kind)->has_weights ? "*" : "");
     error_set(err, "%s, and the types are mixed", err->message);
     for (size_t i = 0; format_at(i); i++)
         error_set(err, "%s %s", err->message, format_at(i)->name);

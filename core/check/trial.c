@@ -8,6 +8,13 @@
 /* Both are NaN as F32, F16 and BF16. They differ, so that copying one over the other shows. */
 enum { INPUT_FILLER = 0xffff, OUTPUT_FILLER = 0x7fc1 };
 
+const suite *suite_for(sluice_op_kind kind) {
+    static const suite *const suites[] = {&embed_suite,    &norm_suite,      &linear_suite, &rope_suite,
+                                          &kv_store_suite, &attention_suite, &route_suite,  &experts_suite};
+    _Static_assert(COUNT_OF(suites) == SLUICE_OP_KINDS, "every op has a suite, in the order of their kinds");
+    return suites[kind];
+}
+
 uint32_t trial_pick(trial *t, const uint32_t *choices, size_t count) {
     return choices[random_below(&t->random, count)];
 }

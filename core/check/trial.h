@@ -53,6 +53,8 @@ typedef struct {
 extern const suite embed_suite, norm_suite, linear_suite, rope_suite, kv_store_suite, attention_suite,
     route_suite, experts_suite;
 
+const suite *suite_for(sluice_op_kind kind);
+
 /* The same arguments give the same trial. It needs trial_free even after a failure, and must not move. */
 bool trial_build(trial *t, const suite *s, const format_info *format, size_t index, sluice_error *err);
 void trial_free(trial *t);

@@ -68,18 +68,20 @@ static void put_factors(const factors *f, uint8_t *block, double value) {
         put_f16(block + f->at[i], value);
 }
 
-/* The size of random weights when one factor is 1 and the others are 0. */
-static double factor_gain(const factors *f, size_t which, uint64_t *random) {
-    enum { SAMPLES = 4 };
-    double sum = 0;
-    for (int sample = 0; sample < SAMPLES; sample++) {
+/* Of blocks of random codes with these factors. */
+static moments sample(const factors *f, const double *values, uint64_t *random) {
+    enum { SAMPLES = 16 };
+    moments mean = {0};
+    for (int n = 0; n < SAMPLES; n++) {
         uint8_t block[MOST_BYTES];
-        put_random_bytes(block, sizeof block, random);
-        put_factors(f, block, 0);
-        put_f16(block + f->at[which], 1);
-        sum += measure(f->format, block).rms;
+        put_random_bytes(block, f->format->bytes, random);
+        for (size_t i = 0; i < f->count; i++)
+            put_f16(block + f->at[i], values[i]);
+        moments one = measure(f->format, block);
+        mean.mean += one.mean / SAMPLES;
+        mean.rms += one.rms / SAMPLES;
     }
-    return sum / SAMPLES;
+    return mean;
 }
 
 static size_t row_count(const sluice_tensor *tensor) {
@@ -92,18 +94,21 @@ static uint8_t *row_at(const sluice_tensor *tensor, size_t index) {
 
 static void fill_blocks(const sluice_tensor *tensor, const format_info *format, float rms, uint64_t *random) {
     factors f = find_factors(format);
-    double typical[MOST_FACTORS];
-    for (size_t i = 0; i < f.count; i++)
-        typical[i] = rms / sqrt((double)f.count) / factor_gain(&f, i, random);
+    /* A second factor is that of the offsets, which centre the codes as they do in trained weights. */
+    double typical[MOST_FACTORS] = {1, 0};
+    if (f.count > 1)
+        typical[1] = -sample(&f, typical, random).mean / sample(&f, (const double[]){0, 1}, random).mean;
+    double size = rms / sample(&f, typical, random).rms;
     size_t bytes = tensor_row_bytes(tensor);
     for (size_t index = 0; index < row_count(tensor); index++) {
         uint8_t *row = row_at(tensor, index);
         put_random_bytes(row, bytes, random);
-        for (uint8_t *block = row; block < row + bytes; block += format->bytes)
-            for (size_t i = 0; i < f.count; i++) {
-                float spread = random_signed(random);
-                put_f16(block + f.at[i], typical[i] * (spread + copysignf(0.5f, spread)));
-            }
+        for (uint8_t *block = row; block < row + bytes; block += format->bytes) {
+            float spread = random_signed(random);
+            for (size_t i = 0; i < f.count; i++)
+                put_f16(block + f.at[i], size * typical[i] * (spread + copysignf(0.5f, spread)) *
+                                             (1 + random_signed(random) / 16));
+        }
     }
 }
 

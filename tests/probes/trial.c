@@ -1,0 +1,49 @@
+/* probe-trial KIND FORMAT STEP, all numbers: every STEPth case of check-backend for one op, with the
+ * reference's answer. Each is a line of JSON, followed by the memory of each operand: an output's before and
+ * after. */
+#include "check/trial.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void print_trial(const trial *t) {
+    const sluice_op *op = &t->op;
+    bool is_rope = op->kind == SLUICE_OP_ROPE;
+    float number = is_rope                           ? op->rope.epsilon
+                   : op->kind == SLUICE_OP_NORM      ? op->norm.epsilon
+                   : op->kind == SLUICE_OP_ATTENTION ? op->attention.scale
+                                                     : 0;
+    printf("{\"number\": %.17g, \"head_size\": %u, \"halves\": %d, \"operands\": [", number,
+           is_rope ? op->rope.head_size : 0, is_rope && op->rope.pairs == SLUICE_ROPE_HALVES);
+    const trial_operand *end = t->operands + t->operand_count;
+    for (const trial_operand *o = t->operands; o < end; o++) {
+        const sluice_tensor *x = o->tensor;
+        printf("%s[\"%s\", %d, %u, %zu, %" PRIu64 ", [%u, %u, %u], [%" PRIu64 ", %" PRIu64 "]]",
+               o > t->operands ? ", " : "", o->operand->name, o->operand->written, x->format, o->memory.size,
+               x->offset, x->shape[2], x->shape[1], x->shape[0], x->stride[1], x->stride[0]);
+    }
+    puts("]}");
+    for (const trial_operand *o = t->operands; o < end; o++) {
+        if (o->operand->written)
+            fwrite(o->before, 1, o->memory.size, stdout);
+        fwrite(o->memory.data, 1, o->memory.size, stdout);
+    }
+}
+
+int main(int count, char **words) {
+    if (count != 4)
+        return 2;
+    const suite *cases = suite_for((sluice_op_kind)strtol(words[1], NULL, 10));
+    const format_info *format = format_find((uint32_t)strtol(words[2], NULL, 10));
+    bool ok = true;
+    for (size_t index = 0; ok && index < cases->cases; index += strtoul(words[3], NULL, 10)) {
+        trial t;
+        sluice_error err;
+        ok = trial_build(&t, cases, format, index, &err);
+        if (ok)
+            print_trial(&t);
+        trial_free(&t);
+    }
+    return !ok;
+}
