@@ -50,7 +50,9 @@ static bool add_subject(session *s, const device *d, const device_variant *varia
 
 static bool add_variants(session *s, const device *d, bool only_the_chosen, sluice_error *err) {
     device_variant variant = {""};
-    bool ok = d->variant || add_subject(s, d, &variant, err);
+    if (!d->variant)
+        return add_subject(s, d, &variant, err);
+    bool ok = true;
     for (size_t i = 0; ok && device_variant_at(&d->info, i, &variant); i++)
         if (!only_the_chosen || !strcmp(variant.name, d->variant))
             ok = add_subject(s, d, &variant, err);

@@ -36,10 +36,11 @@ static void fill_limits(float *x, size_t width, size_t token) {
 
 /* A scale of 0 must not be divided by. */
 static void add_zeros(trial *t, float *x, size_t width, uint32_t block) {
+    size_t zeros = MAX(block, SMALLEST_BLOCK);
     if (t->tokens > 1 && trial_one_in(t, 10))
         memset(x, 0, width * sizeof *x);
-    else if (width > block && trial_one_in(t, 10))
-        memset(x + random_below(&t->random, width / block) * block, 0, block * sizeof *x);
+    else if (width > zeros && trial_one_in(t, 10))
+        memset(x + random_below(&t->random, width / zeros) * zeros, 0, zeros * sizeof *x);
 }
 
 void products_fill_activations(trial *t, const sluice_tensor *x, input_style style, uint32_t block) {

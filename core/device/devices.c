@@ -177,7 +177,7 @@ device_set *devices_open(const sluice_config *config, sluice_error *err) {
 void devices_close(device_set *set) {
     if (!set)
         return;
-    while (set->count)
+    while (set->devices && set->count)
         device_close(&set->devices[--set->count]);
     pool_free(set->workers);
     plugins_free(&set->plugins);

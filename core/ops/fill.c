@@ -75,7 +75,7 @@ static moments sample(const factors *f, const double *values, uint64_t *random) 
     for (int n = 0; n < SAMPLES; n++) {
         uint8_t block[MOST_BYTES];
         put_random_bytes(block, f->format->bytes, random);
-        for (size_t i = 0; i < f->count; i++)
+        for (size_t i = 0; i < MOST_FACTORS && i < f->count; i++)
             put_f16(block + f->at[i], values[i]);
         moments one = measure(f->format, block);
         mean.mean += one.mean / SAMPLES;
@@ -105,7 +105,7 @@ static void fill_blocks(const sluice_tensor *tensor, const format_info *format, 
         put_random_bytes(row, bytes, random);
         for (uint8_t *block = row; block < row + bytes; block += format->bytes) {
             float spread = random_signed(random);
-            for (size_t i = 0; i < f.count; i++)
+            for (size_t i = 0; i < MOST_FACTORS && i < f.count; i++)
                 put_f16(block + f.at[i], size * typical[i] * (spread + copysignf(0.5f, spread)) *
                                              (1 + random_signed(random) / 16));
         }

@@ -6,7 +6,7 @@
 #include "ops/ops.h"
 
 static inline uint32_t random_below(uint64_t *random, size_t limit) {
-    return (uint32_t)(random_bits(random) % limit);
+    return (uint32_t)(random_unit(random) * (double)limit);
 }
 
 /* Uniform in [-1, 1). */

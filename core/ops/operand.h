@@ -5,8 +5,10 @@
 #include "ops/ops.h"
 
 /* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names of members */
 #define READS(op, field) {#field, offsetof(sluice_op, op.field), false}
 #define WRITES(op, field) {#field, offsetof(sluice_op, op.field), true}
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define DEFINE_OP(op) const op_info op_##op = {#op, operands, COUNT_OF(operands), check, cost, reference}
 /* clang-format on */
 
