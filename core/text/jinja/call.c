@@ -4,6 +4,7 @@
 static void spread_keywords(run *r, call_arguments *given, value named) {
     if (named.kind != VALUE_DICT)
         value_reject(r, named, "a dict after **");
+    run_spend(r, item_count(named));
     for (size_t i = 0; i < item_count(named); i++)
         expect_text(r, item_at(named, i));
     given->keywords =

@@ -69,7 +69,7 @@ value dict_get(run *r, const dict *d, value key) {
 static void grow(run *r, dict *d) {
     d->capacity = MAX(2 * d->capacity, FIRST_CAPACITY);
     value *entries = run_alloc(r, d->capacity, 2 * sizeof(value));
-    if (d->count)
+    if (d->entries)
         memcpy(entries, d->entries, 2 * sizeof(value) * d->count);
     d->entries = entries;
     if (d->capacity <= LARGEST_SEARCHED)
@@ -85,7 +85,7 @@ void dict_set(run *r, dict *d, value key, value item) {
         *found = item;
         return;
     }
-    if (d->count == d->capacity)
+    if (!d->entries || d->count == d->capacity)
         grow(r, d);
     if (d->table)
         *cell_of(r, d, key) = d->count + 1;

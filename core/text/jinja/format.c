@@ -74,6 +74,7 @@ static value format_text(run *r, const field *f, value text) {
 /* The digits alone. `type` is in lower case. */
 static value magnitude(run *r, int type, int precision, value number) {
     value out = EMPTY_TEXT;
+    run_spend(r, MAX(precision, 0));
     double real = fabs(expect_number(r, number));
     if (type == 'd' || type == 'x' || type == 'o') {
         int64_t integer = expect_integer(r, number);

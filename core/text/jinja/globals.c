@@ -64,6 +64,7 @@ static value global_raise_exception(run *r, const builtin_call *c) {
 /* Python fills in %f itself, and its time has no zone. */
 static value time_format(run *r, value format, long microseconds) {
     value plain = EMPTY_TEXT;
+    run_spend(r, format.length);
     for (size_t i = 0; i < format.length; i++) {
         bool is_directive = format.bytes[i] == '%' && i + 1 < format.length;
         int letter = is_directive ? format.bytes[i + 1] : 0;

@@ -1,5 +1,9 @@
 /* Jinja for chat templates, as Hugging Face transformers sets it up: an immutable sandbox with trim_blocks,
  * lstrip_blocks, break and continue, {% generation %}, Python's tojson, raise_exception and strftime_now.
+ *
+ * Left out, and an error if used: include, import, extends, block and autoescape; the filters filesizeformat,
+ * pprint, random, striptags, urlencode, urlize, wordwrap and xmlattr; lipsum; integers beyond 64 bits.
+ *
  * Templates are untrusted. They reach nothing but their variables and the clock, within these limits. */
 #ifndef SLUICE_TEXT_JINJA_H
 #define SLUICE_TEXT_JINJA_H
@@ -11,7 +15,7 @@
 
 enum {
     JINJA_MAX_SOURCE = 1 << 20,  /* bytes of a template */
-    JINJA_MAX_DEPTH = 1000,      /* nested syntax, calls and data, together */
+    JINJA_MAX_DEPTH = 1000,      /* nested syntax, calls and data; a stack of 1 MiB holds them */
     JINJA_MAX_STEPS = 200000000, /* a step is about one node, item or character, or 32 bytes in bulk */
     JINJA_MAX_TEXT = 64 << 20,   /* bytes of the output, and of any other string or list */
     JINJA_MAX_MEMORY = 1 << 30,  /* bytes allocated by one rendering, none of which is reused */

@@ -9,9 +9,10 @@ enum {
     IOTA_BELOW = 0x345,
     CAPITAL_SIGMA = 0x3a3,
     IOTA = 0x3b9,
-    FINAL_SIGMA = 0x3c2,
-    LONGEST_FOLDING = 4
+    FINAL_SIGMA = 0x3c2
 };
+
+enum { LONGEST_FOLDING = 4 };
 
 static bool is_in(int32_t character, utf8proc_category_t first, utf8proc_category_t last) {
     utf8proc_category_t category = utf8proc_category(character);

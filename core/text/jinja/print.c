@@ -103,6 +103,10 @@ static void add_repr(run *r, value *out, value v) {
     case VALUE_NAMESPACE:
         add_items(r, out, with_kind(VALUE_DICT, v), TEXT("<Namespace {"), TEXT("}>"));
         break;
+    case VALUE_LOOP:
+        text_printf(r, out, false, "<LoopContext %" PRId64 "/%zu>",
+                    loop_attribute(r, v.loop, TEXT("index")).integer, loop_length(r, v.loop));
+        break;
     case VALUE_MACRO:
         text_printf(r, out, false, "<Macro '%.*s'>", SPELLED(v.macro->constant));
         break;

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { LEAST_ROOM = 2 * sizeof(value) };
+enum { LEAST_ROOM = 3 * sizeof(value) };
 
 typedef struct store {
     size_t begin, end, capacity; /* in bytes */
@@ -37,14 +37,16 @@ static void put(run *r, store *s, size_t offset, value v) {
         memset(place + s->capacity, v.from_request, v.length);
 }
 
-/* Most of the room goes to the side on which the longer value is growing. */
+/* A value that has outgrown one store is likely to go on growing, and gets more room on that side. */
 static store *store_new(run *r, value a, value b) {
     size_t size = size_of(a) + size_of(b);
-    size_t much = roundup(MAX(size, LEAST_ROOM), sizeof(value)), little = roundup(size / 8, sizeof(value));
-    size_t capacity = much + size + little;
+    bool grows_right = a.store && a.length >= b.length, grows_left = b.store && b.length > a.length;
+    size_t before = roundup(grows_left ? size : size / 8, sizeof(value));
+    size_t after = roundup(MAX(grows_right ? size : size / 8, LEAST_ROOM), sizeof(value));
+    size_t capacity = before + size + after;
     store *s = run_alloc(r, 1, sizeof *s + capacity * (a.kind == VALUE_TEXT ? 2 : 1));
     s->capacity = capacity;
-    s->begin = b.store && b.length > a.length && a.length ? much : little;
+    s->begin = before;
     s->end = s->begin + size;
     put(r, s, s->begin, a);
     put(r, s, s->begin + size_of(a), b);
