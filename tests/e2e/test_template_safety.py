@@ -1,0 +1,165 @@
+"""Whole templates, which text counts as the request's, error messages, limits and growth."""
+
+import re
+
+import pytest
+from templating import conversations, disagreements, jinja2, ours, real_templates
+
+# Uses what the templates of tool-calling models use.
+TOOL_TEMPLATE = r"""
+{%- macro schema(of) -%}
+  {%- if of.type == 'array' %}{{ schema(of['items']) }}[]
+  {%- elif of.properties is mapping -%}
+    { {%- for name, inner in of.properties | dictsort %}{{ name }}: {{ schema(inner) }}; {% endfor -%} }
+  {%- else %}{{ of.enum | join(' | ') if of.enum else of.type | default('any') }}
+  {%- endif %}
+{%- endmacro %}
+{{- bos_token }}
+{% for tool in tools or [] %}
+  // {{ tool.function.description | indent(2) }}
+  {{ tool.function.name }}({{ schema(tool.function.parameters) }})
+{% endfor %}
+{% set ns = namespace(out='') %}
+{% for message in messages %}
+  {% set text = message.content or '' %}
+  {% if text is not string %}{% set text = text | map(attribute='text') | join %}{% endif %}
+  {% set ns.out = ns.out + '<|' + message.role + '|>' + text.split('</think>')[-1].strip() %}
+  {% for call in message.tool_calls | map(attribute='function') %}
+    {% set ns.out = ns.out ~ call.name ~ call.arguments | tojson %}
+  {% endfor %}
+  {% for later in messages[loop.index:] %}
+    {% set ns.out = ns.out ~ (eos_token if later.role != message.role) %}
+    {% break %}
+  {% endfor %}
+{% endfor %}
+{{ ns.out }}{{ '<|assistant|>' if add_generation_prompt }}
+"""
+
+
+@pytest.fixture(scope="module")
+def templates():
+    return {"tools": TOOL_TEMPLATE, **real_templates()}
+
+
+def bracketed(answer):
+    """The text, with «» around what came from the request."""
+    text = answer["text"].encode()
+    for begin, end in reversed(answer["literal"]):
+        text = text[:begin] + "«".encode() + text[begin:end] + "»".encode() + text[end:]
+    return text.decode()
+
+
+def test_real_templates_agree_with_jinja2(templates):
+    requests = conversations()
+    for name, template in templates.items():
+        found, rendered = disagreements([(template, request) for request in requests.values()])
+        assert not found, name
+        assert rendered, name
+
+
+def test_real_templates_keep_track_of_the_request(templates):
+    requests = conversations("<|☃|>").values()
+    for name, template in templates.items():
+        texts = [bracketed(a) for a in ours([(template, request) for request in requests]) if "text" in a]
+        assert any("☃" in text for text in texts), name
+        for text in texts:
+            assert "☃" not in re.sub("«.*?»", "", text, flags=re.S), name
+            assert not re.search(r"<\|[^☃\\]", "".join(re.findall("«.*?»", text, flags=re.S))), name
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("'<' + u + '>' ~ u ~ 1", "<«a B»>«a B»1"),
+        ("('<' + u + '>')[1:3] ~ ('<' + u)[::-1] ~ (u + '>')[-1]", "«a B a»<>"),
+        ("('< ' + u + '>').split() | join('|')", "<|«a»|«B»>"),
+        ("(' ' + u + '> ').strip() ~ (u + '\\n-').splitlines()[1]", "«a B»>-"),
+        ("u.replace(' ', '-') ~ '<x>' | replace('x', u)", "«a»-«B»<«a B»>"),
+        ("u.join('<>') ~ (u + 'x').partition(' ')[2]", "<«a B»>«B»x"),
+        ("('x' + u) | upper ~ ('x' + u) | title ~ (u + 'X') | lower", "X«A B»X«a Ba b»x"),
+        ("(u + '-') * 2 ~ u | center(5)", "«a B»-«a B»- «a B» "),
+        ("d | tojson", '{"«k»": ["«\\n<é»", 1]}'),
+        ("d.k[0] | tojson(true) ~ d", "\"«\\n<\\u00e9»\"{'«k»': ['«\\n<é»', 1]}"),
+        ("('<' + d.k[0]) | e ~ ('-' + d.k[0]) | indent(1)", "&lt;«\n&lt;é»-\n «<é»"),
+        ("'<%s>' % u ~ '<{:-<4}>'.format(u) ~ u.format() ~ u % ()", "<«a B»><«a B»->«a Ba B»"),
+        ("u | list | sort | unique | map('upper') | join('.') ~ d | first", "« ».«A».«Bk»"),
+        ("strftime_now(u) ~ bos_token ~ eos_token", "«a B»<s></s>"),
+        ("wrap(u) ~ block", "[«a B»](«a B»)"),
+        ("messages | map(attribute='role') | map('capitalize') | join('|')", "User|«End»|«User »"),
+        ("messages[0].content ~ '|' ~ other.role", "«user»|«user»"),
+    ],
+)
+def test_origin_of_text(expression, expected):
+    prelude = "{% macro wrap(x) %}[{{ x }}]{% endmacro %}{% set block %}({{ u }}){% endset %}"
+    messages = [{"role": role, "content": "user"} for role in ("user", "end", "user ")]
+    request = {"u": "a B", "d": {"k": ["\n<é", 1]}, "messages": messages, "other": {"role": "user"}}
+    assert bracketed(ours([(prelude + "{{ " + expression + " }}", request)])[0]) == expected
+
+
+def grown(start, step, times):
+    """A template that applies `step` to ns.x again and again."""
+    loop = f"{{% for _ in range({times}) %}}{{% set ns.x = {step} %}}{{% endfor %}}"
+    return f"{{% set ns = namespace(x={start}) %}}{loop}"
+
+
+ERRORS = {
+    "raise_exception": ("a\n\n{{ raise_exception('No ' ~ 1 ~ ' %s') }}", "line 3: No 1 %s"),
+    "in a macro": ("{% macro m() %}\n{{ a.b }}{% endmacro %}\n{{ m() }}", "line 2: 'a' is undefined"),
+    "after a macro": (
+        "{% macro m() %}\n{{ 1 }}{% endmacro %}\n{{ m() + 1 }}",
+        "line 3: cannot compute str + int",
+    ),
+    "syntax": ("{# \r\n #}{{ 'a\r\n' -}}\r\n{{ 1 + }}", "line 4: expected an expression, not '}}'"),
+    "open block": ("{% if a %}\n{% endfor %}", "line 2: expected 'endif', not 'endfor'"),
+    "filter": ("\n{{ a | nothing }}", "line 2: there is no filter named 'nothing'"),
+    "sandbox": ("{{ [].append(1) }}", "'append' would change a list"),
+    "files": ("{% include 'other' %}", "'include' is not a statement"),
+    "integer": ("{{ 2 ** 64 }}", "64 bits"),
+    "source": ("a" * (2**20 + 1), "1 MiB for a template"),
+    "parentheses": ("{{ " + "(" * 100000, "1000 levels"),
+    "signs": ("{{ " + "-" * 100000, "1000 levels"),
+    "negations": ("{{ " + "not " * 100000, "1000 levels"),
+    "targets": ("{% set " + "(" * 100000, "1000 levels"),
+    "blocks": ("{% for a in b %}" * 10000, "1000 levels"),
+    "branches": ("{% if a %}" + "{% elif a %}" * 10000, "1000 levels"),
+    "chain": ("{{ a" + " + a" * 10000 + " }}", "1000 levels"),
+    "recursion": ("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "1000 levels"),
+    "recursive loop": ("{% for a in [1] recursive %}{{ loop([1]) }}{% endfor %}", "1000 levels"),
+    "cycle": (grown(0, "ns", 1) + "{{ ns }}", "1000 levels"),
+    "deep JSON": (grown(0, "[ns.x]", 5000) + "{{ ns.x | tojson }}", "1000 levels"),
+    "deep comparison": (grown(0, "[ns.x]", 5000) + "{{ ns.x == ns.x }}", "1000 levels"),
+    "deep key": (grown(0, "(ns.x,)", 5000) + "{{ {ns.x: 1} }}", "1000 levels"),
+    "deep generator": (grown("[1]", "ns.x | select", 5000) + "{{ ns.x | list }}", "1000 levels"),
+    "loops": ("{% for a in range(99999) %}" * 2 + "{% endfor %}" * 2, "200000000 steps"),
+    "searches": ("{% set s = 'a' * 9999999 %}" + grown(0, "'b' in s", 99999), "200000000 steps"),
+    "repetition": ("{{ 'a' * 10 ** 18 }}", "64 MiB"),
+    "doubling": (grown("[1]", "ns.x + ns.x", 99), "64 MiB"),
+    "output": ("{% set s = 'a' * 999999 %}{% for a in range(99) %}{{ s }}{% endfor %}", "64 MiB"),
+    "memory": ("{% set s = 'a' * 999999 %}" + grown(0, "s[1:-1] + 'b'", 9999), "1024 MiB of memory"),
+    "range": ("{{ range(10 ** 12) }}", "100000 items"),
+}
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_errors_name_the_cause(name):
+    template, message = ERRORS[name]
+    assert message in ours([(template, {})])[0]["error"]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        TOOL_TEMPLATE,
+        grown("''", "messages[_].content + ns.x", "messages | length") + "{{ ns.x }}",
+        grown("''", "'(' ~ ns.x ~ messages[_].content", "messages | length") + "{{ ns.x }}",
+        grown("[]", "ns.x + [messages[:_ + 1][::-1] | first]", "messages | length") + "{{ ns.x }}",
+    ],
+    ids=["append", "prepend", "wrap", "slices"],
+)
+def test_memory_grows_with_the_conversation(template):
+    """Memory is never reused, so it also bounds how much is copied."""
+    turn = conversations("x" * 300)["tools call"]["messages"]
+    requests = [{"messages": turn * repeats} for repeats in (40, 400)]
+    short, long = ours([(template, request) for request in requests])
+    assert long["text"] == jinja2(template, requests[1])
+    assert long["memory"] < 20 * short["memory"]
