@@ -1,7 +1,9 @@
 """Loading plugins, `sluice devices` and `sluice check-backend`."""
 
 import json
+import math
 import os
+import re
 import shutil
 
 import pytest
@@ -98,8 +100,14 @@ def test_allowed_rounding_passes_and_each_flaw_fails(op, type_name, flaws):
 
 
 def test_the_text_report_shows_the_smallest_failing_case():
-    done = sluice("check-backend", "--plugin", ROUNDING, "--device", "ties_high", "--op", "route", status=1)
-    assert "WRONG" in done.stdout and "smallest failing case: logits F32[4,1]" in done.stdout
+    def sizes(text):
+        shapes = re.findall(r"logits F32\[(\d+),(\d+)\], ids I32\[(\d+)", text)
+        return [math.prod(map(int, shape)) for shape in shapes]
+
+    only = ["--device", "ties_high", "--op", "route"]
+    done = sluice("check-backend", "--plugin", ROUNDING, "--verbose", *only, status=1)
+    assert "WRONG" in done.stdout and len(sizes(done.stderr)) > 10
+    assert sizes(done.stdout) == [min(sizes(done.stderr))]
 
 
 def test_a_read_out_of_bounds_names_its_case():
