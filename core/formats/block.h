@@ -1,7 +1,7 @@
 /* The few words in which each format is written, here defined for C and CUDA.
  *
- * A block holds weights in groups. With g = i / group, weight i is
- *     NAME_scale(block) * NAME_subscale(block, g) * (NAME_code(block, i) - centre) + NAME_offset(block, g)
+ * A block holds weights in groups. With g = i / group, and each function named NAME_..., weight i is
+ *     scale(block) * subscale(block, g) * (code(block, i) - centre) + offset(block) * suboffset(block, g)
  * where codes are unsigned and below 2^bits. list.h has each format's sizes, centre and bits. The layouts are
  * those of GGUF. Blocks are read byte by byte, since they are not word-aligned. */
 #ifndef SLUICE_FORMATS_BLOCK_H
@@ -12,27 +12,21 @@
 #define FORMAT_BLOCK const uint8_t *
 #define BLOCK_U8(block, at) ((int)(block)[at])
 #define BLOCK_I8(block, at) ((BLOCK_U8(block, at) ^ 128) - 128)
+#ifndef BLOCK_F16 /* a backend may have an instruction for it */
 #define BLOCK_F16(block, at) f16_to_float((uint16_t)(BLOCK_U8(block, at) | BLOCK_U8(block, (at) + 1) << 8))
+#endif
 #define BLOCK_BITS(block, at, shift, count) ((BLOCK_U8(block, at) >> (shift)) & ((1 << (count)) - 1))
 
-#define FORMAT_WITHOUT_SUBSCALES(name)                     \
-    FORMAT_FN int name##_subscale(FORMAT_BLOCK b, int g) { \
-        (void)b, (void)g;                                  \
-        return 1;                                          \
+/* Define a function of a block, or of a block and a group, as one expression of `b` and `g`. */
+#define PER_BLOCK(function, value)             \
+    FORMAT_FN float function(FORMAT_BLOCK b) { \
+        (void)b;                               \
+        return value;                          \
     }
-#define FORMAT_WITHOUT_OFFSETS(name)                       \
-    FORMAT_FN float name##_offset(FORMAT_BLOCK b, int g) { \
-        (void)b, (void)g;                                  \
-        return 0.0f;                                       \
-    }
-#define FORMAT_SCALE_AT(name, at)                  \
-    FORMAT_FN float name##_scale(FORMAT_BLOCK b) { \
-        return BLOCK_F16(b, at);                   \
-    }
-#define FORMAT_OFFSET_AT(name, at)                         \
-    FORMAT_FN float name##_offset(FORMAT_BLOCK b, int g) { \
-        (void)g;                                           \
-        return BLOCK_F16(b, at);                           \
+#define PER_GROUP(function, value)                  \
+    FORMAT_FN int function(FORMAT_BLOCK b, int g) { \
+        (void)b, (void)g;                           \
+        return value;                               \
     }
 
 /* Of 16 bytes at `at`, the low nibbles are weights 0-15 and the high ones 16-31. */

@@ -19,7 +19,7 @@ HALF_DECODER(bf16)
         for (; count; count -= (block), row += (bytes), out += (block))                \
             for (int g = 0; g < (block) / (group); g++) {                              \
                 float scale = name##_scale(row) * (float)name##_subscale(row, g);      \
-                float offset = name##_offset(row, g);                                  \
+                float offset = name##_offset(row) * (float)name##_suboffset(row, g);   \
                 for (int i = g * (group); i < (g + 1) * (group); i++)                  \
                     out[i] = scale * (float)(name##_code(row, i) - (centre)) + offset; \
             }                                                                          \

@@ -4,9 +4,10 @@
 
 #include "block.h"
 
-FORMAT_SCALE_AT(q4_1, 0)
-FORMAT_WITHOUT_SUBSCALES(q4_1)
-FORMAT_OFFSET_AT(q4_1, 2)
+PER_BLOCK(q4_1_scale, BLOCK_F16(b, 0))
+PER_GROUP(q4_1_subscale, 1)
+PER_BLOCK(q4_1_offset, BLOCK_F16(b, 2))
+PER_GROUP(q4_1_suboffset, 1)
 
 FORMAT_FN int q4_1_code(FORMAT_BLOCK b, int i) {
     return block_nibble(b, 4, i);

@@ -17,15 +17,10 @@ FORMAT_FN int q4_k_nibble(FORMAT_BLOCK b, int at, int i) {
     return BLOCK_BITS(b, at + i / 64 * 32 + i % 32, i / 32 % 2 * 4, 4);
 }
 
-FORMAT_SCALE_AT(q4_k, 0)
-
-FORMAT_FN int q4_k_subscale(FORMAT_BLOCK b, int g) {
-    return q4_k_six_bits(b, g, 0);
-}
-
-FORMAT_FN float q4_k_offset(FORMAT_BLOCK b, int g) {
-    return -BLOCK_F16(b, 2) * (float)q4_k_six_bits(b, g, 1);
-}
+PER_BLOCK(q4_k_scale, BLOCK_F16(b, 0))
+PER_GROUP(q4_k_subscale, q4_k_six_bits(b, g, 0))
+PER_BLOCK(q4_k_offset, -BLOCK_F16(b, 2))
+PER_GROUP(q4_k_suboffset, q4_k_six_bits(b, g, 1))
 
 FORMAT_FN int q4_k_code(FORMAT_BLOCK b, int i) {
     return q4_k_nibble(b, 16, i);

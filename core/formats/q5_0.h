@@ -4,9 +4,10 @@
 
 #include "block.h"
 
-FORMAT_SCALE_AT(q5_0, 0)
-FORMAT_WITHOUT_SUBSCALES(q5_0)
-FORMAT_WITHOUT_OFFSETS(q5_0)
+PER_BLOCK(q5_0_scale, BLOCK_F16(b, 0))
+PER_GROUP(q5_0_subscale, 1)
+PER_BLOCK(q5_0_offset, 0.0f)
+PER_GROUP(q5_0_suboffset, 0)
 
 FORMAT_FN int q5_0_code(FORMAT_BLOCK b, int i) {
     return block_fifth_bit(b, 2, i) | block_nibble(b, 6, i);

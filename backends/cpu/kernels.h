@@ -1,0 +1,97 @@
+/* The single-threaded kernels, as a table that each instruction level fills. Ops share out the work. */
+#ifndef SLUICE_CPU_KERNELS_H
+#define SLUICE_CPU_KERNELS_H
+
+#include "list.h"
+#include "sluice_ops.h"
+
+#include <sys/param.h>
+
+enum {
+    CACHE_LINE = 64,
+    CHUNK = 32,        /* weights; every block format is a whole number of these */
+    STRETCH = 256,     /* values in an input_block */
+    ROW_MULTIPLE = 32, /* a product is fastest when its rows are a multiple of this */
+    MAX_HEAD = 512,
+};
+
+/* A stretch of activations, quantised for one weight format. The last of a row may be part full. */
+typedef struct {
+    _Alignas(32) int8_t codes[STRETCH];
+    float scales[STRETCH / CHUNK]; /* one for each block of weights */
+    float sums[STRETCH / 16];      /* for each group of weights: the sum of the quantised values */
+    int32_t starts[STRETCH / 16];  /* and the sum of the codes times minus the centre, as a level's `bytes` sum */
+} input_block;
+
+/* outputs[t][column + r] = weights[r] . inputs[t], for r below `rows` and t below `tokens`. */
+typedef struct {
+    const uint8_t *weights;
+    size_t stride;
+    uint32_t width, rows, tokens;
+    const void *const *inputs; /* rows from the format's `prepare` */
+    float *const *outputs;
+    size_t column;
+    bool add;            /* to the outputs, rather than replacing them */
+    const uint8_t *next; /* a hint: weights of the same shape that the thread will need next, or NULL */
+} product;
+
+typedef struct {
+    uint32_t weight_bytes; /* for a float format; 0 for a block format */
+    /* Float formats: to F32. */
+    void (*widen)(const void *row, float *out, size_t count);
+    /* Block formats: activations to input_blocks, and the product for any number of tokens. */
+    void (*prepare)(const float *x, size_t count, input_block *out);
+    void (*multiply)(const product *p);
+    /* The product, a row and a token at a time. */
+    void (*dot)(const product *p);
+} format_kernels;
+
+/* The queries of some tokens of one sequence that share a KV head: row r is head r % group of token r / group. */
+typedef struct {
+    const sluice_attention_op *op;
+    const int32_t *pages; /* the sequence's */
+    uint32_t kv_head, group;
+    uint32_t token, tokens; /* within the batch */
+    uint32_t position;      /* of the first of them */
+} query_set;
+
+/* One head's attention over some of the keys: out = values / total, with scores in units of log 2. */
+typedef struct {
+    float peak, total;
+    float values[];
+} partial_attention;
+
+typedef struct {
+    format_kernels formats[FORMAT_ID_LIMIT];
+    void (*norm)(const float *x, const float *weight, float epsilon, float *out, size_t count);
+    void (*rotate)(float *head, const float *turns, size_t pairs, sluice_rope_pairs layout);
+    void (*narrow)(const float *x, uint16_t *out, size_t count); /* to F16, saturating */
+    /* gate = weight * silu(gate) * up */
+    void (*activate)(float *gate, const float *up, float weight, size_t count);
+
+    /* Writes the op's output for many queries. */
+    size_t (*attend_many_bytes)(uint32_t head_size, uint32_t rows);
+    void (*attend_many)(const query_set *queries, void *workspace);
+    /* For one token, over the keys from `begin`, the start of a page, to `end`: writes `group` partial results,
+     * `stride` bytes apart. The head size must be a multiple of attend_one_multiple. */
+    uint32_t attend_one_multiple;
+    void (*attend_one)(const query_set *queries, uint32_t begin, uint32_t end, char *partials, size_t stride);
+} cpu_kernels;
+
+/* Where a query's row starts within the op's `q` or `out`. */
+static inline float *query_row(const query_set *queries, const sluice_tensor *tensor, uint32_t row) {
+    size_t head = (size_t)queries->kv_head * queries->group + row % queries->group;
+    return (float *)sluice_row(tensor, queries->token + row / queries->group, 0) + head * queries->op->k_cache.shape[0];
+}
+
+/* The key or value at a position of the queries' sequence. */
+static inline const uint16_t *cached_row(const query_set *queries, const sluice_tensor *cache, uint32_t position) {
+    return sluice_row(cache, queries->kv_head * SLUICE_PAGE_TOKENS + position % SLUICE_PAGE_TOKENS,
+                      (size_t)queries->pages[position / SLUICE_PAGE_TOKENS]);
+}
+
+void kernels_portable(cpu_kernels *k);
+void kernels_avx2(cpu_kernels *k);
+void kernels_avx512(cpu_kernels *k);
+
+#endif

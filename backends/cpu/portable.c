@@ -1,0 +1,101 @@
+/* The portable level: plain C that the compiler vectorises as far as the baseline instructions allow. */
+#define LANES 4
+#define TILE_TOKENS 3
+#define PAIRED_SUMS 0
+
+#include "templates/plain_unpack.h"
+#include "templates/vector.h"
+
+typedef uint16_t unsigned_words __attribute__((vector_size(4 * LANES)));
+typedef int16_t signed_words __attribute__((vector_size(4 * LANES)));
+
+KERNEL_FN vf max_floats(vf a, vf b) {
+    return choose(a > b, a, b);
+}
+
+KERNEL_FN vi max_ints(vi a, vi b) {
+    return (vi)choose(a > b, (vf)a, (vf)b);
+}
+
+/* For magnitudes below 2^22, adding 1.5 * 2^23 leaves the nearest integer in the low bits. */
+KERNEL_FN vi round_floats(vf x) {
+    return (vi)((vu)(x + 0x1.8p23f) - float_to_bits(0x1.8p23f));
+}
+
+KERNEL_FN vf load_halves(const uint16_t *halves) {
+    float x[LANES];
+    for (int i = 0; i < LANES; i++)
+        x[i] = f16_to_float(halves[i]);
+    return load(x);
+}
+
+KERNEL_FN void store_halves(uint16_t *halves, vf x) {
+    for (int i = 0; i < LANES; i++)
+        halves[i] = f16_from_float(x[i]);
+}
+
+KERNEL_FN void store_int8(int8_t *out, const vi *x) {
+    for (int i = 0; i < CHUNK; i++)
+        out[i] = (int8_t)x[i / LANES][i % LANES];
+}
+
+KERNEL_FN void store_int16(int16_t *out, vi low, vi high) {
+    for (int i = 0; i < LANES; i++) {
+        out[i] = (int16_t)low[i];
+        out[LANES + i] = (int16_t)high[i];
+    }
+}
+
+KERNEL_FN void rows_to_lanes(vi out[CHUNK / 4], const chunk_bytes rows[LANES]) {
+    for (int step = 0; step < CHUNK / 4; step++)
+        for (int r = 0; r < LANES; r++)
+            memcpy((int32_t *)&out[step] + r, (const uint8_t *)&rows[r] + 4 * step, 4);
+}
+
+KERNEL_FN vi low_words(vi x) {
+    return (vi)((vu)x << 16) >> 16;
+}
+
+/* Each product of a code and an x fits in 16 bits. */
+KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x) {
+    signed_words even_x = (signed_words)((unsigned_words)x << 8) >> 8, odd_x = (signed_words)x >> 8;
+    UNROLL for (int half = 0; half < 2; half++) {
+        vi even = (vi)(((unsigned_words)codes[half] & 0xff) * (unsigned_words)even_x);
+        vi odd = (vi)(((unsigned_words)codes[half] >> 8) * (unsigned_words)odd_x);
+        sums[half] += low_words(even) + (even >> 16) + low_words(odd) + (odd >> 16);
+    }
+}
+
+KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x) {
+    UNROLL for (int half = 0; half < 2; half++)
+        sums[half] = (vi)((vu)sums[half] + (vu)(low_words(words[half]) * low_words(x)) + (vu)((words[half] >> 16) * (x >> 16)));
+}
+
+BLOCK_FORMATS(PLAIN_UNPACK)
+
+#include "templates/level.h"
+
+KERNEL_FN float block_row_dot(traits f, const uint8_t *row, const input_block *x, size_t width) {
+    const int groups = f.block / f.group;
+    float result = 0;
+    for (size_t first = 0; first < width; first += f.block, row += f.bytes) {
+        const input_block *in = &x[first / STRETCH];
+        int at = (int)(first % STRETCH), total = 0;
+        chunk_bytes factors = f.factors(row), chunks[STRETCH / CHUNK];
+        UNROLL for (int chunk = 0; chunk < f.block / CHUNK; chunk++) chunks[chunk] = f.unpack(row, chunk);
+        for (int g = 0; g < groups; g++) {
+            int sum = 0;
+            for (int i = g * f.group; i < (g + 1) * f.group; i++)
+                sum += (int16_t)(((const uint8_t *)chunks)[i] - f.centre) * in->codes[at + i];
+            total += sum * (int8_t)factors[g];
+            if (f.offsets)
+                result += f.offset(row) * (float)factors[groups + g] * in->sums[at / f.group + g];
+        }
+        result += (float)total * f.scale(row) * in->scales[at / f.block];
+    }
+    return result;
+}
+
+void kernels_portable(cpu_kernels *k) {
+    fill_kernels(k);
+}

@@ -1,0 +1,221 @@
+/* Template: flash attention for many queries, in 16-bit integers, whose products run at twice the rate of floats.
+ *
+ * Queries lie in the vector lanes, a strip of two vectors at a time, so the softmax needs no step across lanes.
+ * Each block of keys and values is converted once for all strips. The scales rule out overflow:
+ *   a query or key is scaled to a length of WORD_LENGTH, which bounds their product by its square;
+ *   a value channel is scaled to VALUE_PEAK, and a query's weights in one block to a sum of at most WEIGHT_SUM. */
+
+enum { STRIP = 2 * LANES, KEY_BLOCK = 128, TILE = LANES < 8 ? 4 : LANES / 2 };
+
+#define WORD_LENGTH 32700.0f
+#define VALUE_PEAK 8191.0f
+#define WEIGHT_SUM 260000.0f
+#define MASKED (-1e30f)
+
+typedef struct {
+    vf scale[2];       /* from integer scores to units of log 2, but for the key's own scale */
+    vf peak[2], total[2];
+    vi (*queries)[2];  /* for each pair of channels */
+    vf (*values)[2];   /* for each channel */
+} strip;
+
+typedef struct {
+    uint32_t size, padded; /* channels of a head, and those rounded up to STRIP */
+    strip *strips;
+    int16_t *keys;   /* [key][channel] */
+    vi *values;      /* [vector of channels][pair of keys] */
+    float key_scales[KEY_BLOCK], value_scales[MAX_HEAD];
+    vf scores[KEY_BLOCK][2];
+    vi weights[KEY_BLOCK / 2][2];
+} many_workspace;
+
+static size_t strip_bytes(uint32_t padded) {
+    return (size_t)padded * STRIP * (sizeof(int16_t) + sizeof(float));
+}
+
+static size_t attend_many_bytes(uint32_t head_size, uint32_t rows) {
+    uint32_t padded = roundup(head_size, STRIP);
+    return sizeof(many_workspace) + 2 * sizeof(int16_t) * KEY_BLOCK * padded +
+           howmany(rows, STRIP) * (sizeof(strip) + strip_bytes(padded));
+}
+
+/* Scales a padded row to WORD_LENGTH, and returns the factor that undoes that. */
+KERNEL_FN float row_to_words(const float *row, uint32_t padded, int16_t *out) {
+    float length = sqrtf(sum_of_squares(row, padded)), inverse = length > 1e-18f ? WORD_LENGTH / length : 0;
+    for (uint32_t i = 0; i < padded; i += STRIP)
+        store_int16(out + i, round_floats(load(row + i) * inverse), round_floats(load(row + i + LANES) * inverse));
+    return length / WORD_LENGTH;
+}
+
+static void start_strip(const many_workspace *w, strip *s, const query_set *queries, uint32_t first, uint32_t rows) {
+    float row[MAX_HEAD];
+    int16_t words[LANES][MAX_HEAD];
+    memset(row, 0, w->padded * sizeof *row);
+    for (int half = 0; half < 2; half++) {
+        for (uint32_t lane = 0; lane < LANES; lane++) {
+            memcpy(row, query_row(queries, &queries->op->q, MIN(first + half * LANES + lane, rows - 1)), w->size * sizeof *row);
+            s->scale[half][lane] = row_to_words(row, w->padded, words[lane]) * queries->op->scale * (float)M_LOG2E;
+        }
+        for (uint32_t pair = 0; pair < w->padded / 2; pair += CHUNK / 4) {
+            chunk_bytes by_row[LANES];
+            vi by_pair[CHUNK / 4];
+            UNROLL for (int lane = 0; lane < LANES; lane++) memcpy(&by_row[lane], &words[lane][2 * pair], CHUNK);
+            rows_to_lanes(by_pair, by_row);
+            for (uint32_t i = 0; i < MIN(CHUNK / 4, w->padded / 2 - pair); i++)
+                s->queries[pair + i][half] = by_pair[i];
+        }
+        s->peak[half] = splat(MASKED);
+        s->total[half] = (vf){0};
+    }
+    memset(s->values, 0, w->padded * sizeof *s->values);
+}
+
+KERNEL_FN vf load_channels(const many_workspace *w, const uint16_t *row, uint32_t channel) {
+    return channel < w->size ? load_halves_up_to(row + channel, w->size - channel) : (vf){0};
+}
+
+KERNEL_FN vi interleave_words(vf even, vf odd) {
+    return (vi)(((vu)round_floats(even) & 0xffff) | (vu)round_floats(odd) << 16);
+}
+
+/* Converts `count` keys and values. Up to a whole tile, the last repeats; the mask then hides it. */
+static void convert_block(many_workspace *w, const query_set *queries, uint32_t first, uint32_t count) {
+    const uint16_t *values[KEY_BLOCK];
+    uint32_t whole = roundup(count, TILE);
+    for (uint32_t key = 0; key < whole; key++) {
+        uint32_t position = first + MIN(key, count - 1);
+        const uint16_t *halves = cached_row(queries, &queries->op->k_cache, position);
+        values[key] = cached_row(queries, &queries->op->v_cache, position);
+        float row[MAX_HEAD];
+        for (uint32_t channel = 0; channel < w->padded; channel += LANES) {
+            store(row + channel, load_channels(w, halves, channel));
+            __builtin_prefetch(values[key] + channel);
+        }
+        w->key_scales[key] = row_to_words(row, w->padded, w->keys + key * w->padded);
+    }
+    for (uint32_t channel = 0; channel < w->size; channel += LANES) {
+        vf column[KEY_BLOCK];
+        vi bits = magnitude_bits(splat(1e-20f));
+        for (uint32_t key = 0; key < whole; key++) {
+            column[key] = load_channels(w, values[key], channel);
+            bits = max_ints(bits, magnitude_bits(column[key]));
+        }
+        vf inverse = VALUE_PEAK / (vf)bits;
+        store(w->value_scales + channel, (vf)bits / VALUE_PEAK);
+        vi *out = w->values + channel / LANES * (KEY_BLOCK / 2);
+        for (uint32_t key = 0; key < whole; key += 2)
+            out[key / 2] = interleave_words(column[key] * inverse, column[key + 1] * inverse);
+    }
+}
+
+/* sums[i] = the sum over `steps` of lanes[step] times the pair of words at words[i * across + step * along]. */
+KERNEL_FN void word_tile(vi sums[TILE][2], const vi (*lanes)[2], uint32_t steps, const int16_t *words, size_t across, size_t along) {
+    UNROLL for (int i = 0; i < TILE; i++) sums[i][0] = sums[i][1] = (vi){0};
+    for (const vi(*end)[2] = lanes + steps; lanes < end; lanes += 2, words += 2 * along) {
+        UNROLL for (int step = 0; step < 2; step++) {
+            vi both[2] = {lanes[step][0], lanes[step][1]};
+            UNROLL for (int i = 0; i < TILE; i++) add_word_products(sums[i], both, splat_word(words + i * across + step * along));
+        }
+    }
+}
+
+/* Each lane sees the block's keys up to its `last`; all see those below `open`. Also finds the peaks. */
+KERNEL_FN void score_keys(many_workspace *w, const strip *s, uint32_t keys, uint32_t open, const vi last[2], vf peak[2]) {
+    peak[0] = peak[1] = splat(MASKED);
+    for (uint32_t key = 0; key < keys; key += TILE) {
+        vi sums[TILE][2];
+        word_tile(sums, s->queries, w->padded / 2, w->keys + key * w->padded, w->padded, 2);
+        UNROLL for (int i = 0; i < TILE; i++) {
+            UNROLL for (int half = 0; half < 2; half++)
+                w->scores[key + i][half] = to_floats(sums[i][half]) * s->scale[half] * w->key_scales[key + i];
+        }
+    }
+    for (uint32_t key = open; key < keys; key++)
+        for (int half = 0; half < 2; half++)
+            w->scores[key][half] = choose(splat_int((int32_t)key) > last[half], splat(MASKED), w->scores[key][half]);
+    for (uint32_t key = 0; key < keys; key += 2) {
+        UNROLL for (int half = 0; half < 2; half++)
+            peak[half] = max_floats(peak[half], max_floats(w->scores[key][half], w->scores[key + 1][half]));
+    }
+}
+
+/* Turns scores into integer weights. What the strip holds must then be multiplied by *keep, and the block's
+ * weighted values by *gain. */
+KERNEL_FN void weigh_keys(many_workspace *w, strip *s, int half, uint32_t keys, vf block_peak, vf *keep, vf *gain) {
+    vf total = {0};
+    for (uint32_t key = 0; key < keys; key++) {
+        w->scores[key][half] = power_of_two(w->scores[key][half] - block_peak);
+        total += w->scores[key][half];
+    }
+    vf unit = max_floats(splat(1 / WORD_LENGTH), total * (1 / WEIGHT_SUM)), inverse = 1 / unit;
+    for (uint32_t key = 0; key < keys; key += 2)
+        w->weights[key / 2][half] = interleave_words(w->scores[key][half] * inverse, w->scores[key + 1][half] * inverse);
+    vf peak = max_floats(s->peak[half], block_peak), share = power_of_two(block_peak - peak);
+    *keep = power_of_two(s->peak[half] - peak);
+    *gain = share * unit;
+    s->total[half] = s->total[half] * *keep + total * share;
+    s->peak[half] = peak;
+}
+
+/* The strip's rows start at `row`, and the block's `count` keys at position `first`. */
+static void attend_block(many_workspace *w, strip *s, const query_set *queries, uint32_t row, uint32_t first, uint32_t count) {
+    int32_t ahead = (int32_t)queries->position - (int32_t)first;
+    int32_t lowest = ahead + (int32_t)(row / queries->group);
+    int32_t highest = MIN(ahead + (int32_t)((row + STRIP - 1) / queries->group), (int32_t)count - 1);
+    if (highest < 0)
+        return;
+    uint32_t keys = roundup((uint32_t)highest + 1, TILE), open = (uint32_t)MAX(0, MIN(lowest, highest) + 1);
+    vi last[2] = {0};
+    for (uint32_t lane = 0; open < keys && lane < STRIP; lane++)
+        last[lane / LANES][lane % LANES] = MIN(ahead + (int32_t)((row + lane) / queries->group), highest);
+
+    vf peak[2], keep[2], gain[2];
+    score_keys(w, s, keys, open, last, peak);
+    for (int half = 0; half < 2; half++)
+        weigh_keys(w, s, half, keys, peak[half], &keep[half], &gain[half]);
+    for (uint32_t channel = 0; channel < w->size; channel += TILE) {
+        vi sums[TILE][2];
+        const int16_t *values = (const int16_t *)(w->values + channel / LANES * (KEY_BLOCK / 2)) + 2 * (channel % LANES);
+        word_tile(sums, w->weights, keys / 2, values, 2, 2 * LANES);
+        UNROLL for (int i = 0; i < TILE; i++) {
+            UNROLL for (int half = 0; half < 2; half++) {
+                vf *held = &s->values[channel + i][half];
+                *held = *held * keep[half] + to_floats(sums[i][half]) * gain[half] * w->value_scales[channel + i];
+            }
+        }
+    }
+}
+
+static void finish_strip(const many_workspace *w, const strip *s, const query_set *queries, uint32_t first, uint32_t rows) {
+    for (uint32_t lane = 0; lane < MIN(STRIP, rows - first); lane++) {
+        float *out = query_row(queries, &queries->op->out, first + lane);
+        float inverse = 1 / s->total[lane / LANES][lane % LANES];
+        const float *values = (const float *)s->values + lane;
+        for (uint32_t channel = 0; channel < w->size; channel++)
+            out[channel] = values[channel * STRIP] * inverse;
+    }
+}
+
+static void attend_many(const query_set *queries, void *workspace) {
+    uint32_t rows = queries->tokens * queries->group, strips = howmany(rows, STRIP);
+    many_workspace *w = workspace;
+    w->size = queries->op->k_cache.shape[0];
+    w->padded = roundup(w->size, STRIP);
+    w->keys = (int16_t *)(w + 1);
+    w->values = (vi *)(w->keys + KEY_BLOCK * w->padded);
+    w->strips = (strip *)(w->keys + 2 * KEY_BLOCK * w->padded);
+    for (uint32_t i = 0; i < strips; i++) {
+        strip *s = &w->strips[i];
+        s->queries = (vi(*)[2])((char *)(w->strips + strips) + i * strip_bytes(w->padded));
+        s->values = (vf(*)[2])(s->queries + w->padded / 2);
+        start_strip(w, s, queries, i * STRIP, rows);
+    }
+    for (uint32_t first = 0, end = queries->position + queries->tokens; first < end; first += KEY_BLOCK) {
+        uint32_t count = MIN(KEY_BLOCK, end - first);
+        convert_block(w, queries, first, count);
+        for (uint32_t i = 0; i < strips; i++)
+            attend_block(w, &w->strips[i], queries, i * STRIP, first, count);
+    }
+    for (uint32_t i = 0; i < strips; i++)
+        finish_strip(w, &w->strips[i], queries, i * STRIP, rows);
+}

@@ -1,0 +1,72 @@
+/* The AVX-512 level, with VNNI. */
+#define LANES 16
+#define TILE_TOKENS 6
+#define PAIRED_SUMS 0
+
+#include "x86/common.h"
+
+#include "templates/vector.h"
+
+KERNEL_FN vf max_floats(vf a, vf b) {
+    return _mm512_max_ps(a, b);
+}
+
+KERNEL_FN vi max_ints(vi a, vi b) {
+    return (vi)_mm512_max_epi32((__m512i)a, (__m512i)b);
+}
+
+KERNEL_FN vi round_floats(vf x) {
+    return (vi)_mm512_cvtps_epi32(x);
+}
+
+KERNEL_FN vf load_halves(const uint16_t *halves) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)halves));
+}
+
+KERNEL_FN void store_halves(uint16_t *halves, vf x) {
+    _mm256_storeu_si256((void *)halves, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+KERNEL_FN void store_int8(int8_t *out, const vi *x) {
+    _mm_storeu_si128((void *)out, _mm512_cvtsepi32_epi8((__m512i)x[0]));
+    _mm_storeu_si128((void *)(out + LANES), _mm512_cvtsepi32_epi8((__m512i)x[1]));
+}
+
+KERNEL_FN void store_int16(int16_t *out, vi low, vi high) {
+    _mm256_storeu_si256((void *)out, _mm512_cvtsepi32_epi16((__m512i)low));
+    _mm256_storeu_si256((void *)(out + LANES), _mm512_cvtsepi32_epi16((__m512i)high));
+}
+
+KERNEL_FN __m512i join(chunk_bytes low, chunk_bytes high) {
+    return _mm512_inserti64x4(_mm512_castsi256_si512((__m256i)low), (__m256i)high, 1);
+}
+
+KERNEL_FN void rows_to_lanes(vi out[CHUNK / 4], const chunk_bytes rows[LANES]) {
+    __m512i front[4], back[4]; /* the two sides of rows r, r + 4, r + 8 and r + 12 */
+    UNROLL for (int r = 0; r < 4; r++) {
+        __m512i a = join(rows[r], rows[r + 4]), b = join(rows[r + 8], rows[r + 12]);
+        front[r] = _mm512_shuffle_i32x4(a, b, _MM_SHUFFLE(2, 0, 2, 0));
+        back[r] = _mm512_shuffle_i32x4(a, b, _MM_SHUFFLE(3, 1, 3, 1));
+    }
+    TRANSPOSE_FOURS(_mm512, __m512i, out, front);
+    TRANSPOSE_FOURS(_mm512, __m512i, out + 4, back);
+}
+
+KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x) {
+    UNROLL for (int half = 0; half < 2; half++)
+        sums[half] = (vi)_mm512_dpbusd_epi32((__m512i)sums[half], (__m512i)codes[half], (__m512i)x);
+}
+
+KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x) {
+    UNROLL for (int half = 0; half < 2; half++)
+        sums[half] = (vi)_mm512_dpwssd_epi32((__m512i)sums[half], (__m512i)words[half], (__m512i)x);
+}
+
+#include "x86/unpack.h"
+
+#include "templates/level.h"
+#include "x86/dot.h"
+
+void kernels_avx512(cpu_kernels *k) {
+    fill_kernels(k);
+}

@@ -1,0 +1,133 @@
+/* Opening a model, and checking its file against its architecture before any weight is read. */
+#include "models/architectures.h"
+#include "weights/source.h"
+
+#include <stdlib.h>
+
+#define ARCHITECTURE_ENTRY(name) &name##_architecture,
+#define ARCHITECTURE_NAME(name) " " #name
+
+static bool find_architecture(sluice_model *model, sluice_error *err) {
+    static const architecture *const known[] = {ARCHITECTURES(ARCHITECTURE_ENTRY)};
+    gguf_string name = {0};
+    if (!gguf_get_string(model->file, "general.architecture", &name, err))
+        return false;
+    if (!name.data)
+        return FAIL(err, "key general.architecture is missing, so this is not a model");
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (gguf_string_is(name, known[i]->name))
+            model->architecture = known[i];
+    return model->architecture ||
+           FAIL(err, "architecture '%.*s' is not supported; these are:%s", (int)MIN(name.length, 64),
+                name.data, ARCHITECTURES(ARCHITECTURE_NAME));
+}
+
+static bool read_dimensions(sluice_model *model, sluice_error *err) {
+    key_reader keys = {.file = model->file, .architecture = model->architecture->name, .err = err};
+    read_common_dimensions(&keys, &model->dims);
+    model->architecture->read(&keys, &model->dims);
+    rope_read(&keys, &model->dims, &model->rope);
+    if (keys.failed)
+        return false;
+    const gguf_tensor *embedding = gguf_find_tensor(model->file, "token_embd.weight");
+    if (!embedding)
+        return FAIL(err, "tensor token_embd.weight is missing%s",
+                    model->file->tensor_count ? "" : ": the file holds no weights at all");
+    model->dims.vocabulary = embedding->shape[1];
+    return true;
+}
+
+bool model_build(const sluice_model *model, model_capacity capacity, graph *g, model_ports *ports,
+                 sluice_error *err) {
+    model_builder b = {.model = model, .dims = &model->dims, .capacity = capacity, .graph = g};
+    block_ports(&b);
+    model->architecture->build(&b);
+    *ports = b.ports;
+    return !g->failed || FAIL(err, "%s", g->error.message);
+}
+
+/* A tensor that nothing reads belongs to some variant of the model that would give other results. */
+static bool check_all_used(const sluice_model *model, const graph *g, sluice_error *err) {
+    const gguf *file = model->file;
+    bool *used = allocate(file->tensor_count, sizeof *used, err);
+    if (!used)
+        return false;
+    for (const graph_value *value = g->values; value; value = value->next)
+        if (value->weight)
+            used[value->weight - file->tensors] = true;
+    size_t i = 0;
+    while (i < file->tensor_count && (used[i] || &file->tensors[i] == model->rope.divisors))
+        i++;
+    free(used);
+    return i == file->tensor_count || FAIL(err, "tensor %s has no place in architecture %s",
+                                           file->tensors[i].name, model->architecture->name);
+}
+
+static bool check_tensors(const sluice_model *model, sluice_error *err) {
+    graph trial = {0};
+    model_ports ports;
+    bool ok = model_build(model, (model_capacity){1, 1, 1, 1}, &trial, &ports, err) &&
+              check_all_used(model, &trial, err);
+    graph_free(&trial);
+    return ok;
+}
+
+static const char *file_type_name(int64_t label) {
+    static const char *const names[] = {
+        [0] = "F32",     [1] = "F16",   [2] = "Q4_0",    [3] = "Q4_1",    [7] = "Q8_0",
+        [8] = "Q5_0",    [9] = "Q5_1",  [14] = "Q4_K_S", [15] = "Q4_K_M", [16] = "Q5_K_S",
+        [17] = "Q5_K_M", [18] = "Q6_K", [32] = "BF16"};
+    return (size_t)label < COUNT_OF(names) && names[label] ? names[label] : "mixed";
+}
+
+static bool describe(sluice_model *model, sluice_error *err) {
+    const gguf *file = model->file;
+    gguf_string name = {model->architecture->name, strlen(model->architecture->name)};
+    int64_t label = INT32_MAX;
+    if (!gguf_get_string(file, "general.name", &name, err) ||
+        !gguf_get_int(file, "general.file_type", 0, UINT32_MAX, &label, err))
+        return false;
+    model->info = (sluice_model_info){.path = file->path,
+                                      .name = arena_text(&model->memory, name.data, name.length, err),
+                                      .architecture = model->architecture->name,
+                                      .file_type = file_type_name(label),
+                                      .layers = (int32_t)model->dims.layers,
+                                      .logits = (int32_t)model->dims.vocabulary,
+                                      .trained_context = (int32_t)model->dims.context};
+    for (const gguf_tensor *t = file->tensors; t < file->tensors + file->tensor_count; t++) {
+        model->info.bytes += t->bytes;
+        model->info.parameters += (uint64_t)t->shape[0] * t->shape[1] * t->shape[2];
+    }
+    return model->info.name;
+}
+
+static bool load(sluice_model *model, const char *source, sluice_error *err) {
+    char *path = source_resolve(source, err);
+    model->file = path ? gguf_open(path, GGUF_WHOLE, err) : NULL;
+    free(path);
+    if (!model->file)
+        return false;
+    return (find_architecture(model, err) && read_dimensions(model, err) && check_tensors(model, err) &&
+            describe(model, err)) ||
+           FAIL_WITHIN(err, "%s", model->file->path);
+}
+
+sluice_model *sluice_model_open(const sluice_config *config, sluice_error *err) {
+    sluice_model *model = allocate(1, sizeof *model, err);
+    if (model && load(model, config->model, err))
+        return model;
+    sluice_model_close(model);
+    return NULL;
+}
+
+void sluice_model_close(sluice_model *model) {
+    if (!model)
+        return;
+    gguf_close(model->file);
+    arena_free(&model->memory);
+    free(model);
+}
+
+const sluice_model_info *sluice_model_describe(const sluice_model *model) {
+    return &model->info;
+}

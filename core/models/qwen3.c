@@ -1,0 +1,13 @@
+/* The dense Qwen3 models. */
+#include "models/architectures.h"
+
+static void build(model_builder *b) {
+    sluice_tensor x = block_embed(b);
+    while (block_next_layer(b)) {
+        x = block_attention(b, x, (attention_style){.pairs = SLUICE_ROPE_HALVES, .head_norms = true});
+        x = block_dense(b, x);
+    }
+    block_logits(b, x);
+}
+
+const architecture qwen3_architecture = {"qwen3", read_dense_dimensions, build};

@@ -1,0 +1,18 @@
+/* Rotary position embedding: how far each pair turns per token, with every kind of scaling folded in. */
+#ifndef SLUICE_MODELS_ROPE_H
+#define SLUICE_MODELS_ROPE_H
+
+#include "models/dimensions.h"
+
+typedef struct {
+    uint32_t pairs;
+    double magnitude;
+    double frequencies[MAX_HEAD_SIZE / 2];
+    const gguf_tensor *divisors; /* the tensor that scaled the frequencies, if any */
+} rope_table;
+
+void rope_read(key_reader *keys, const dimensions *d, rope_table *rope);
+/* One row of the rope op's `turns`. */
+void rope_turns(const rope_table *rope, int32_t position, float *turns);
+
+#endif
