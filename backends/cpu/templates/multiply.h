@@ -117,7 +117,7 @@ KERNEL_FN void multiply_tile(traits f, int tokens, panel_job *job, const void *c
 /* Tiles of nearly equal size, since a tile of one or two tokens is slow. */
 KERNEL_FN void multiply_panel(traits f, panel_job *job, const product *p) {
     for (uint32_t done = 0, tiles = howmany(p->tokens, TILE_TOKENS); tiles; tiles--) {
-        uint32_t left = p->tokens - done, tokens = left > (tiles - 1) * TILE_TOKENS + tiles ? TILE_TOKENS : howmany(left, tiles);
+        uint32_t tokens = howmany(p->tokens - done, tiles);
         UNROLL for (int size = TILE_TOKENS; size; size--) {
             if (tokens == (uint32_t)size)
                 multiply_tile(f, size, job, p->inputs + done, p->outputs + done);

@@ -38,7 +38,9 @@ KERNEL_FN __m256 small_block_dot(traits f, const uint8_t *b, const input_block *
         products = _mm256_maddubs_epi16(codes, inputs);
     }
     __m256 result = _mm256_cvtepi32_ps(_mm256_madd_epi16(products, _mm256_set1_epi16(1))) * (f.scale(b) * x->scales[chunk]);
-    return f.offsets ? result + f.offset(b) * x->sums[chunk] * (1.0f / 8) : result;
+    if (f.offsets) /* an eighth in each lane */
+        result += f.offset(b) * x->sums[chunk] * (1.0f / 8);
+    return result;
 }
 
 KERNEL_FN float block_row_dot(traits f, const uint8_t *row, const input_block *x, size_t width) {
