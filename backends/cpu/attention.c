@@ -1,13 +1,14 @@
 /* The attention op. Every task reads one KV head for all the query heads that share it. A long span is cut
- * into blocks of tokens; a short one, such as a decode step, is cut along its keys and the parts are merged. */
+ * into blocks of tokens; a short one, such as a decode step, is cut along its keys and the parts are merged.
+ */
 #include "cpu.h"
 
 #include <math.h>
 
 enum {
-    MANY_ROWS = 512,   /* queries in a task, over which converting the keys is spread */
-    FEW_ROWS = 32,     /* a span with fewer queries for each KV head goes a token at a time */
-    PART_KEYS = 256,   /* the fewest that are worth a task */
+    MANY_ROWS = 512, /* queries in a task, over which converting the keys is spread */
+    FEW_ROWS = 32,   /* a span with fewer queries for each KV head goes a token at a time */
+    PART_KEYS = 256, /* the fewest that are worth a task */
     TASKS_PER_THREAD = 4,
 };
 
@@ -35,12 +36,14 @@ static void plan(attention_job *job, const cpu_device *cpu, const sluice_attenti
     job->few_tokens = size % cpu->kernels.attend_one_multiple ? 0 : MAX(1, (FEW_ROWS - 1) / job->group);
     job->block_tokens = MAX(1, MANY_ROWS / job->group);
     job->wanted_tasks = cpu->host->threads * TASKS_PER_THREAD;
-    job->workspace_bytes = roundup(cpu->kernels.attend_many_bytes(size, job->block_tokens * job->group), CACHE_LINE);
+    job->workspace_bytes =
+        roundup(cpu->kernels.attend_many_bytes(size, job->block_tokens * job->group), CACHE_LINE);
     job->partial_bytes = roundup(sizeof(partial_attention) + size * sizeof(float), CACHE_LINE);
 
     size_t single_tokens = MIN(tokens, (size_t)op->spans.shape[1] * job->few_tokens);
     job->workspaces = scratch_take(s, cpu->host->threads, job->workspace_bytes);
-    job->partials = scratch_take(s, (single_tokens * job->kv_heads + job->wanted_tasks) * job->group, job->partial_bytes);
+    job->partials =
+        scratch_take(s, (single_tokens * job->kv_heads + job->wanted_tasks) * job->group, job->partial_bytes);
     job->tasks = scratch_take(s, (size_t)tokens * job->kv_heads + job->wanted_tasks, sizeof *job->tasks);
 }
 
@@ -53,9 +56,13 @@ static const char *accepts(const cpu_device *cpu, const sluice_op *op, scratch *
     return NULL;
 }
 
-static query_set queries_of(const attention_job *job, const sluice_span *span, uint32_t first, uint32_t count) {
-    return (query_set){.op = job->op, .pages = sluice_row(&job->op->pages, (size_t)span->sequence, 0),
-                       .group = job->group, .token = span->first + first, .tokens = count,
+static query_set queries_of(const attention_job *job, const sluice_span *span, uint32_t first,
+                            uint32_t count) {
+    return (query_set){.op = job->op,
+                       .pages = sluice_row(&job->op->pages, (size_t)span->sequence, 0),
+                       .group = job->group,
+                       .token = span->first + first,
+                       .tokens = count,
                        .position = span->position + first};
 }
 
@@ -87,12 +94,14 @@ static void attend(void *argument, size_t index, uint32_t thread) {
     const attention_job *job = argument;
     const attention_task *task = &job->tasks[index];
     if (task->parts)
-        job->cpu->kernels.attend_one(&task->queries, task->begin, task->end, task->partials, job->partial_bytes);
+        job->cpu->kernels.attend_one(&task->queries, task->begin, task->end, task->partials,
+                                     job->partial_bytes);
     else
         job->cpu->kernels.attend_many(&task->queries, job->workspaces + thread * job->workspace_bytes);
 }
 
-static const partial_attention *partial_of(const attention_job *job, const attention_task *task, uint32_t head) {
+static const partial_attention *partial_of(const attention_job *job, const attention_task *task,
+                                           uint32_t head) {
     return (const partial_attention *)(task->partials + head * job->partial_bytes);
 }
 

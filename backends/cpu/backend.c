@@ -7,9 +7,10 @@
 #include <stdlib.h>
 
 static const cpu_op *const ops[SLUICE_OP_KINDS] = {
-    [SLUICE_OP_EMBED] = &cpu_embed, [SLUICE_OP_NORM] = &cpu_norm, [SLUICE_OP_LINEAR] = &cpu_linear,
-    [SLUICE_OP_ROPE] = &cpu_rope, [SLUICE_OP_KV_STORE] = &cpu_kv_store, [SLUICE_OP_ATTENTION] = &cpu_attention,
-    [SLUICE_OP_ROUTE] = &cpu_route, [SLUICE_OP_EXPERTS] = &cpu_experts};
+    [SLUICE_OP_EMBED] = &cpu_embed,       [SLUICE_OP_NORM] = &cpu_norm,
+    [SLUICE_OP_LINEAR] = &cpu_linear,     [SLUICE_OP_ROPE] = &cpu_rope,
+    [SLUICE_OP_KV_STORE] = &cpu_kv_store, [SLUICE_OP_ATTENTION] = &cpu_attention,
+    [SLUICE_OP_ROUTE] = &cpu_route,       [SLUICE_OP_EXPERTS] = &cpu_experts};
 
 static void explain(sluice_fault *fault, const char *reason) {
     snprintf(fault->message, sizeof fault->message, "%s", reason);
@@ -68,8 +69,14 @@ static bool run(void *device, const sluice_op *op, sluice_fault *fault) {
 }
 
 const sluice_backend *sluice_plugin_entry(void) {
-    static const sluice_backend backend = {.size = sizeof backend, .abi_major = SLUICE_ABI_MAJOR,
-                                           .abi_minor = SLUICE_ABI_MINOR, .name = "cpu", .enumerate = enumerate,
-                                           .open = open_device, .close = free, .supports = supports, .run = run};
+    static const sluice_backend backend = {.size = sizeof backend,
+                                           .abi_major = SLUICE_ABI_MAJOR,
+                                           .abi_minor = SLUICE_ABI_MINOR,
+                                           .name = "cpu",
+                                           .enumerate = enumerate,
+                                           .open = open_device,
+                                           .close = free,
+                                           .supports = supports,
+                                           .run = run};
     return &backend;
 }

@@ -41,6 +41,7 @@ typedef struct {
     void (*run)(const cpu_device *cpu, const sluice_op *op);
 } cpu_op;
 
-extern const cpu_op cpu_embed, cpu_norm, cpu_linear, cpu_rope, cpu_kv_store, cpu_attention, cpu_route, cpu_experts;
+extern const cpu_op cpu_embed, cpu_norm, cpu_linear, cpu_rope, cpu_kv_store, cpu_attention, cpu_route,
+    cpu_experts;
 
 #endif

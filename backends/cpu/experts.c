@@ -41,7 +41,8 @@ static void plan(experts_job *job, const cpu_device *cpu, const sluice_experts_o
     size_t stride = hidden * sizeof(float) + CACHE_LINE; /* rows then fall in different cache sets */
     size_t wave = MIN(assignments, MAX(PRODUCT_TOKENS, WAVE_BYTES / stride));
     *job = (experts_job){.cpu = cpu, .op = op};
-    job->hidden = (sluice_tensor){.buffer = scratch_take(s, wave, stride), .shape = {hidden, (uint32_t)wave, 1}, .stride = {stride}};
+    job->hidden = (sluice_tensor){
+        .buffer = scratch_take(s, wave, stride), .shape = {hidden, (uint32_t)wave, 1}, .stride = {stride}};
     job->operands[GATE] = operand_plan(cpu, &op->gate, &op->x, NULL, 0, s);
     job->operands[UP] = operand_plan(cpu, &op->up, &op->x, &job->operands[GATE], 1, s);
     job->operands[DOWN] = operand_plan(cpu, &op->down, &job->hidden, NULL, 0, s);
@@ -113,7 +114,8 @@ static void prepare_token(const cpu_device *cpu, const void *argument, size_t to
         memset(sluice_row(&op->out, token, 0), 0, bytes);
 }
 
-static weight_rows task_rows(const experts_job *job, const sluice_tensor *stack, const segment *seg, size_t piece) {
+static weight_rows task_rows(const experts_job *job, const sluice_tensor *stack, const segment *seg,
+                             size_t piece) {
     uint32_t first = (uint32_t)piece * job->task_rows;
     return (weight_rows){stack, seg->matrix, first, MIN(job->task_rows, stack->shape[1] - first)};
 }
@@ -141,8 +143,8 @@ static void hidden_task(void *argument, size_t index, uint32_t thread) {
     rows.stack = &op->up;
     product_run(&job->operands[UP], room, seg->count, rows, 0, false, NULL);
     for (uint32_t t = 0; t < seg->count; t++)
-        job->cpu->kernels.activate((float *)sluice_row(&job->hidden, first + t, 0) + rows.first, job->ups[thread][t],
-                                   assigned[t].weight, rows.count);
+        job->cpu->kernels.activate((float *)sluice_row(&job->hidden, first + t, 0) + rows.first,
+                                   job->ups[thread][t], assigned[t].weight, rows.count);
 }
 
 static void prepare_hidden(const cpu_device *cpu, const void *argument, size_t row) {
@@ -177,7 +179,8 @@ static void run(const cpu_device *cpu, const sluice_op *any) {
     const segment *end = job.segments + job.segment_count;
     for (job.wave = job.segments; job.wave < end; job.wave += job.wave_count) {
         uint32_t rows = job.wave->count;
-        for (job.wave_count = 1; job.wave + job.wave_count < end && rows + job.wave[job.wave_count].count <= job.hidden.shape[1];)
+        for (job.wave_count = 1;
+             job.wave + job.wave_count < end && rows + job.wave[job.wave_count].count <= job.hidden.shape[1];)
             rows += job.wave[job.wave_count++].count;
         job.task_rows = product_task_rows(cpu, hidden, job.wave_count);
         parallel_for(cpu, job.wave_count * howmany(hidden, job.task_rows), hidden_task, &job);

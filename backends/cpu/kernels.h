@@ -20,7 +20,8 @@ typedef struct {
     _Alignas(32) int8_t codes[STRETCH];
     float scales[STRETCH / CHUNK]; /* one for each block of weights */
     float sums[STRETCH / 16];      /* for each group of weights: the sum of the quantised values */
-    int32_t starts[STRETCH / 16];  /* and the sum of the codes times minus the centre, as a level's `bytes` sum */
+    int32_t
+        starts[STRETCH / 16]; /* and the sum of the codes times minus the centre, as a level's `bytes` sum */
 } input_block;
 
 /* outputs[t][column + r] = weights[r] . inputs[t], for r below `rows` and t below `tokens`. */
@@ -46,7 +47,8 @@ typedef struct {
     void (*dot)(const product *p);
 } format_kernels;
 
-/* The queries of some tokens of one sequence that share a KV head: row r is head r % group of token r / group. */
+/* The queries of some tokens of one sequence that share a KV head: row r is head r % group of token r /
+ * group. */
 typedef struct {
     const sluice_attention_op *op;
     const int32_t *pages; /* the sequence's */
@@ -72,8 +74,8 @@ typedef struct {
     /* Writes the op's output for many queries. */
     size_t (*attend_many_bytes)(uint32_t head_size, uint32_t rows);
     void (*attend_many)(const query_set *queries, void *workspace);
-    /* For one token, over the keys from `begin`, the start of a page, to `end`: writes `group` partial results,
-     * `stride` bytes apart. The head size must be a multiple of attend_one_multiple. */
+    /* For one token, over the keys from `begin`, the start of a page, to `end`: writes `group` partial
+     * results, `stride` bytes apart. The head size must be a multiple of attend_one_multiple. */
     uint32_t attend_one_multiple;
     void (*attend_one)(const query_set *queries, uint32_t begin, uint32_t end, char *partials, size_t stride);
 } cpu_kernels;
@@ -81,11 +83,13 @@ typedef struct {
 /* Where a query's row starts within the op's `q` or `out`. */
 static inline float *query_row(const query_set *queries, const sluice_tensor *tensor, uint32_t row) {
     size_t head = (size_t)queries->kv_head * queries->group + row % queries->group;
-    return (float *)sluice_row(tensor, queries->token + row / queries->group, 0) + head * queries->op->k_cache.shape[0];
+    return (float *)sluice_row(tensor, queries->token + row / queries->group, 0) +
+           head * queries->op->k_cache.shape[0];
 }
 
 /* The key or value at a position of the queries' sequence. */
-static inline const uint16_t *cached_row(const query_set *queries, const sluice_tensor *cache, uint32_t position) {
+static inline const uint16_t *cached_row(const query_set *queries, const sluice_tensor *cache,
+                                         uint32_t position) {
     return sluice_row(cache, queries->kv_head * SLUICE_PAGE_TOKENS + position % SLUICE_PAGE_TOKENS,
                       (size_t)queries->pages[position / SLUICE_PAGE_TOKENS]);
 }

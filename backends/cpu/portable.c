@@ -59,7 +59,8 @@ KERNEL_FN vi low_words(vi x) {
 /* Each product of a code and an x fits in 16 bits. */
 KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x) {
     signed_words even_x = (signed_words)((unsigned_words)x << 8) >> 8, odd_x = (signed_words)x >> 8;
-    UNROLL for (int half = 0; half < 2; half++) {
+    UNROLL
+    for (int half = 0; half < 2; half++) {
         vi even = (vi)(((unsigned_words)codes[half] & 0xff) * (unsigned_words)even_x);
         vi odd = (vi)(((unsigned_words)codes[half] >> 8) * (unsigned_words)odd_x);
         sums[half] += low_words(even) + (even >> 16) + low_words(odd) + (odd >> 16);
@@ -67,8 +68,10 @@ KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x) {
 }
 
 KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x) {
-    UNROLL for (int half = 0; half < 2; half++)
-        sums[half] = (vi)((vu)sums[half] + (vu)(low_words(words[half]) * low_words(x)) + (vu)((words[half] >> 16) * (x >> 16)));
+    UNROLL
+    for (int half = 0; half < 2; half++)
+        sums[half] = (vi)((vu)sums[half] + (vu)(low_words(words[half]) * low_words(x)) +
+                          (vu)((words[half] >> 16) * (x >> 16)));
 }
 
 BLOCK_FORMATS(PLAIN_UNPACK)
@@ -82,7 +85,9 @@ KERNEL_FN float block_row_dot(traits f, const uint8_t *row, const input_block *x
         const input_block *in = &x[first / STRETCH];
         int at = (int)(first % STRETCH), total = 0;
         chunk_bytes factors = f.factors(row), chunks[STRETCH / CHUNK];
-        UNROLL for (int chunk = 0; chunk < f.block / CHUNK; chunk++) chunks[chunk] = f.unpack(row, chunk);
+        UNROLL
+        for (int chunk = 0; chunk < f.block / CHUNK; chunk++)
+            chunks[chunk] = f.unpack(row, chunk);
         for (int g = 0; g < groups; g++) {
             int sum = 0;
             for (int i = g * f.group; i < (g + 1) * f.group; i++)

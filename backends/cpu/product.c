@@ -74,11 +74,18 @@ static void multiply_floats(const format_kernels *format, const product *p, stru
         memcpy(p->outputs[t] + p->column, blocks->outputs[t], p->rows * sizeof(float));
 }
 
-void product_run(const operand *o, product_room *room, uint32_t tokens, weight_rows rows, size_t column, bool add,
-                 const void *next) {
-    product p = {.weights = sluice_row(rows.stack, rows.first, rows.matrix), .stride = rows.stack->stride[0],
-                 .width = o->width, .rows = rows.count, .tokens = tokens, .inputs = room->inputs,
-                 .outputs = room->outputs, .column = column, .add = add, .next = next};
+void product_run(const operand *o, product_room *room, uint32_t tokens, weight_rows rows, size_t column,
+                 bool add, const void *next) {
+    product p = {.weights = sluice_row(rows.stack, rows.first, rows.matrix),
+                 .stride = rows.stack->stride[0],
+                 .width = o->width,
+                 .rows = rows.count,
+                 .tokens = tokens,
+                 .inputs = room->inputs,
+                 .outputs = room->outputs,
+                 .column = column,
+                 .add = add,
+                 .next = next};
     if (tokens <= (o->format->weight_bytes ? FLOAT_DOT_TOKENS : DOT_TOKENS))
         o->format->dot(&p);
     else if (o->format->weight_bytes)
@@ -88,6 +95,7 @@ void product_run(const operand *o, product_room *room, uint32_t tokens, weight_r
 }
 
 uint32_t product_task_rows(const cpu_device *cpu, uint32_t rows, size_t jobs) {
-    size_t tasks = MAX(howmany((size_t)cpu->host->threads * TASKS_PER_THREAD, jobs), howmany(rows, PRODUCT_ROWS));
+    size_t tasks =
+        MAX(howmany((size_t)cpu->host->threads * TASKS_PER_THREAD, jobs), howmany(rows, PRODUCT_ROWS));
     return (uint32_t)roundup(howmany(rows, tasks), ROW_MULTIPLE);
 }

@@ -50,9 +50,10 @@ typedef struct {
     uint32_t first, count;
 } weight_rows;
 
-/* Multiplies the room's first `tokens` inputs into its outputs, from `column` on. `next` is a hint, or NULL. */
-void product_run(const operand *o, product_room *room, uint32_t tokens, weight_rows rows, size_t column, bool add,
-                 const void *next);
+/* Multiplies the room's first `tokens` inputs into its outputs, from `column` on. `next` is a hint, or NULL.
+ */
+void product_run(const operand *o, product_room *room, uint32_t tokens, weight_rows rows, size_t column,
+                 bool add, const void *next);
 
 /* How many of a matrix's rows to give each task, when `jobs` such matrices are shared among the threads. */
 uint32_t product_task_rows(const cpu_device *cpu, uint32_t rows, size_t jobs);

@@ -27,8 +27,8 @@ void parallel_rows(const cpu_device *cpu, size_t rows, size_t width, row_task *t
 static void embed_row(const cpu_device *cpu, const void *argument, size_t row) {
     const sluice_embed_op *op = argument;
     const int32_t *id = sluice_row(&op->ids, row, 0);
-    cpu->host->decode_row(op->table.format, sluice_row(&op->table, (size_t)*id, 0), sluice_row(&op->out, row, 0),
-                          op->out.shape[0]);
+    cpu->host->decode_row(op->table.format, sluice_row(&op->table, (size_t)*id, 0),
+                          sluice_row(&op->out, row, 0), op->out.shape[0]);
 }
 
 static void norm_row(const cpu_device *cpu, const void *argument, size_t row) {
@@ -48,7 +48,8 @@ static void rope_row(const cpu_device *cpu, const void *argument, size_t row) {
 }
 
 static void store_heads(const cpu_device *cpu, const float *x, const sluice_tensor *cache, size_t slot) {
-    for (size_t row = slot % SLUICE_PAGE_TOKENS; row < cache->shape[1]; row += SLUICE_PAGE_TOKENS, x += cache->shape[0])
+    for (size_t row = slot % SLUICE_PAGE_TOKENS; row < cache->shape[1];
+         row += SLUICE_PAGE_TOKENS, x += cache->shape[0])
         cpu->kernels.narrow(x, sluice_row(cache, row, slot / SLUICE_PAGE_TOKENS), cache->shape[0]);
 }
 
@@ -85,10 +86,10 @@ static void route_row(const cpu_device *cpu, const void *argument, size_t row) {
 }
 
 /* Defines an op that runs NAME_row over the rows of one of its tensors. */
-#define ROW_OP(name, tensor) \
-    static void run_##name(const cpu_device *cpu, const sluice_op *op) { \
+#define ROW_OP(name, tensor)                                                                           \
+    static void run_##name(const cpu_device *cpu, const sluice_op *op) {                               \
         parallel_rows(cpu, op->name.tensor.shape[1], op->name.tensor.shape[0], name##_row, &op->name); \
-    } \
+    }                                                                                                  \
     const cpu_op cpu_##name = {.run = run_##name}
 
 ROW_OP(embed, out);

@@ -1,9 +1,10 @@
-/* Template: flash attention for many queries, in 16-bit integers, whose products run at twice the rate of floats.
+/* Template: flash attention for many queries, in 16-bit integers, whose products run at twice the rate of
+ * floats.
  *
- * Queries lie in the vector lanes, a strip of two vectors at a time, so the softmax needs no step across lanes.
- * Each block of keys and values is converted once for all strips. The scales rule out overflow:
- *   a query or key is scaled to a length of WORD_LENGTH, which bounds their product by its square;
- *   a value channel is scaled to VALUE_PEAK, and a query's weights in one block to a sum of at most WEIGHT_SUM. */
+ * Queries lie in the vector lanes, a strip of two vectors at a time, so the softmax needs no step across
+ * lanes. Each block of keys and values is converted once for all strips. The scales rule out overflow: a
+ * query or key is scaled to a length of WORD_LENGTH, which bounds their product by its square; a value
+ * channel is scaled to VALUE_PEAK, and a query's weights in one block to a sum of at most WEIGHT_SUM. */
 
 enum { STRIP = 2 * LANES, KEY_BLOCK = 128, TILE = LANES < 8 ? 4 : LANES / 2 };
 
@@ -13,17 +14,17 @@ enum { STRIP = 2 * LANES, KEY_BLOCK = 128, TILE = LANES < 8 ? 4 : LANES / 2 };
 #define MASKED (-1e30f)
 
 typedef struct {
-    vf scale[2];       /* from integer scores to units of log 2, but for the key's own scale */
+    vf scale[2]; /* from integer scores to units of log 2, but for the key's own scale */
     vf peak[2], total[2];
-    vi (*queries)[2];  /* for each pair of channels */
-    vf (*values)[2];   /* for each channel */
+    vi (*queries)[2]; /* for each pair of channels */
+    vf (*values)[2];  /* for each channel */
 } strip;
 
 typedef struct {
     uint32_t size, padded; /* channels of a head, and those rounded up to STRIP */
     strip *strips;
-    int16_t *keys;   /* [key][channel] */
-    vi *values;      /* [vector of channels][pair of keys] */
+    int16_t *keys; /* [key][channel] */
+    vi *values;    /* [vector of channels][pair of keys] */
     float key_scales[KEY_BLOCK], value_scales[MAX_HEAD];
     vf scores[KEY_BLOCK][2];
     vi weights[KEY_BLOCK / 2][2];
@@ -43,23 +44,29 @@ static size_t attend_many_bytes(uint32_t head_size, uint32_t rows) {
 KERNEL_FN float row_to_words(const float *row, uint32_t padded, int16_t *out) {
     float length = sqrtf(sum_of_squares(row, padded)), inverse = length > 1e-18f ? WORD_LENGTH / length : 0;
     for (uint32_t i = 0; i < padded; i += STRIP)
-        store_int16(out + i, round_floats(load(row + i) * inverse), round_floats(load(row + i + LANES) * inverse));
+        store_int16(out + i, round_floats(load(row + i) * inverse),
+                    round_floats(load(row + i + LANES) * inverse));
     return length / WORD_LENGTH;
 }
 
-static void start_strip(const many_workspace *w, strip *s, const query_set *queries, uint32_t first, uint32_t rows) {
+static void start_strip(const many_workspace *w, strip *s, const query_set *queries, uint32_t first,
+                        uint32_t rows) {
     float row[MAX_HEAD];
     int16_t words[LANES][MAX_HEAD];
     memset(row, 0, w->padded * sizeof *row);
     for (int half = 0; half < 2; half++) {
         for (uint32_t lane = 0; lane < LANES; lane++) {
-            memcpy(row, query_row(queries, &queries->op->q, MIN(first + half * LANES + lane, rows - 1)), w->size * sizeof *row);
-            s->scale[half][lane] = row_to_words(row, w->padded, words[lane]) * queries->op->scale * (float)M_LOG2E;
+            memcpy(row, query_row(queries, &queries->op->q, MIN(first + half * LANES + lane, rows - 1)),
+                   w->size * sizeof *row);
+            s->scale[half][lane] =
+                row_to_words(row, w->padded, words[lane]) * queries->op->scale * (float)M_LOG2E;
         }
         for (uint32_t pair = 0; pair < w->padded / 2; pair += CHUNK / 4) {
             chunk_bytes by_row[LANES];
             vi by_pair[CHUNK / 4];
-            UNROLL for (int lane = 0; lane < LANES; lane++) memcpy(&by_row[lane], &words[lane][2 * pair], CHUNK);
+            UNROLL
+            for (int lane = 0; lane < LANES; lane++)
+                memcpy(&by_row[lane], &words[lane][2 * pair], CHUNK);
             rows_to_lanes(by_pair, by_row);
             for (uint32_t i = 0; i < MIN(CHUNK / 4, w->padded / 2 - pair); i++)
                 s->queries[pair + i][half] = by_pair[i];
@@ -108,40 +115,53 @@ static void convert_block(many_workspace *w, const query_set *queries, uint32_t 
     }
 }
 
-/* sums[i] = the sum over `steps` of lanes[step] times the pair of words at words[i * across + step * along]. */
-KERNEL_FN void word_tile(vi sums[TILE][2], const vi (*lanes)[2], uint32_t steps, const int16_t *words, size_t across, size_t along) {
-    UNROLL for (int i = 0; i < TILE; i++) sums[i][0] = sums[i][1] = (vi){0};
+/* sums[i] = the sum over `steps` of lanes[step] times the pair of words at words[i * across + step * along].
+ */
+KERNEL_FN void word_tile(vi sums[TILE][2], const vi (*lanes)[2], uint32_t steps, const int16_t *words,
+                         size_t across, size_t along) {
+    UNROLL
+    for (int i = 0; i < TILE; i++)
+        sums[i][0] = sums[i][1] = (vi){0};
     for (const vi(*end)[2] = lanes + steps; lanes < end; lanes += 2, words += 2 * along) {
-        UNROLL for (int step = 0; step < 2; step++) {
+        UNROLL
+        for (int step = 0; step < 2; step++) {
             vi both[2] = {lanes[step][0], lanes[step][1]};
-            UNROLL for (int i = 0; i < TILE; i++) add_word_products(sums[i], both, splat_word(words + i * across + step * along));
+            UNROLL
+            for (int i = 0; i < TILE; i++)
+                add_word_products(sums[i], both, splat_word(words + i * across + step * along));
         }
     }
 }
 
 /* Each lane sees the block's keys up to its `last`; all see those below `open`. Also finds the peaks. */
-KERNEL_FN void score_keys(many_workspace *w, const strip *s, uint32_t keys, uint32_t open, const vi last[2], vf peak[2]) {
+KERNEL_FN void score_keys(many_workspace *w, const strip *s, uint32_t keys, uint32_t open, const vi last[2],
+                          vf peak[2]) {
     peak[0] = peak[1] = splat(MASKED);
     for (uint32_t key = 0; key < keys; key += TILE) {
         vi sums[TILE][2];
         word_tile(sums, s->queries, w->padded / 2, w->keys + key * w->padded, w->padded, 2);
-        UNROLL for (int i = 0; i < TILE; i++) {
-            UNROLL for (int half = 0; half < 2; half++)
+        UNROLL
+        for (int i = 0; i < TILE; i++) {
+            UNROLL
+            for (int half = 0; half < 2; half++)
                 w->scores[key + i][half] = to_floats(sums[i][half]) * s->scale[half] * w->key_scales[key + i];
         }
     }
     for (uint32_t key = open; key < keys; key++)
         for (int half = 0; half < 2; half++)
-            w->scores[key][half] = choose(splat_int((int32_t)key) > last[half], splat(MASKED), w->scores[key][half]);
+            w->scores[key][half] =
+                choose(splat_int((int32_t)key) > last[half], splat(MASKED), w->scores[key][half]);
     for (uint32_t key = 0; key < keys; key += 2) {
-        UNROLL for (int half = 0; half < 2; half++)
+        UNROLL
+        for (int half = 0; half < 2; half++)
             peak[half] = max_floats(peak[half], max_floats(w->scores[key][half], w->scores[key + 1][half]));
     }
 }
 
 /* Turns scores into integer weights. What the strip holds must then be multiplied by *keep, and the block's
  * weighted values by *gain. */
-KERNEL_FN void weigh_keys(many_workspace *w, strip *s, int half, uint32_t keys, vf block_peak, vf *keep, vf *gain) {
+KERNEL_FN void weigh_keys(many_workspace *w, strip *s, int half, uint32_t keys, vf block_peak, vf *keep,
+                          vf *gain) {
     vf total = {0};
     for (uint32_t key = 0; key < keys; key++) {
         w->scores[key][half] = power_of_two(w->scores[key][half] - block_peak);
@@ -149,7 +169,8 @@ KERNEL_FN void weigh_keys(many_workspace *w, strip *s, int half, uint32_t keys, 
     }
     vf unit = max_floats(splat(1 / WORD_LENGTH), total * (1 / WEIGHT_SUM)), inverse = 1 / unit;
     for (uint32_t key = 0; key < keys; key += 2)
-        w->weights[key / 2][half] = interleave_words(w->scores[key][half] * inverse, w->scores[key + 1][half] * inverse);
+        w->weights[key / 2][half] =
+            interleave_words(w->scores[key][half] * inverse, w->scores[key + 1][half] * inverse);
     vf peak = max_floats(s->peak[half], block_peak), share = power_of_two(block_peak - peak);
     *keep = power_of_two(s->peak[half] - peak);
     *gain = share * unit;
@@ -158,7 +179,8 @@ KERNEL_FN void weigh_keys(many_workspace *w, strip *s, int half, uint32_t keys, 
 }
 
 /* The strip's rows start at `row`, and the block's `count` keys at position `first`. */
-static void attend_block(many_workspace *w, strip *s, const query_set *queries, uint32_t row, uint32_t first, uint32_t count) {
+static void attend_block(many_workspace *w, strip *s, const query_set *queries, uint32_t row, uint32_t first,
+                         uint32_t count) {
     int32_t ahead = (int32_t)queries->position - (int32_t)first;
     int32_t lowest = ahead + (int32_t)(row / queries->group);
     int32_t highest = MIN(ahead + (int32_t)((row + STRIP - 1) / queries->group), (int32_t)count - 1);
@@ -175,18 +197,23 @@ static void attend_block(many_workspace *w, strip *s, const query_set *queries, 
         weigh_keys(w, s, half, keys, peak[half], &keep[half], &gain[half]);
     for (uint32_t channel = 0; channel < w->size; channel += TILE) {
         vi sums[TILE][2];
-        const int16_t *values = (const int16_t *)(w->values + channel / LANES * (KEY_BLOCK / 2)) + 2 * (channel % LANES);
+        const int16_t *values =
+            (const int16_t *)(w->values + channel / LANES * (KEY_BLOCK / 2)) + 2 * (channel % LANES);
         word_tile(sums, w->weights, keys / 2, values, 2, 2 * LANES);
-        UNROLL for (int i = 0; i < TILE; i++) {
-            UNROLL for (int half = 0; half < 2; half++) {
+        UNROLL
+        for (int i = 0; i < TILE; i++) {
+            UNROLL
+            for (int half = 0; half < 2; half++) {
                 vf *held = &s->values[channel + i][half];
-                *held = *held * keep[half] + to_floats(sums[i][half]) * gain[half] * w->value_scales[channel + i];
+                *held =
+                    *held * keep[half] + to_floats(sums[i][half]) * gain[half] * w->value_scales[channel + i];
             }
         }
     }
 }
 
-static void finish_strip(const many_workspace *w, const strip *s, const query_set *queries, uint32_t first, uint32_t rows) {
+static void finish_strip(const many_workspace *w, const strip *s, const query_set *queries, uint32_t first,
+                         uint32_t rows) {
     for (uint32_t lane = 0; lane < MIN(STRIP, rows - first); lane++) {
         float *out = query_row(queries, &queries->op->out, first + lane);
         float inverse = 1 / s->total[lane / LANES][lane % LANES];

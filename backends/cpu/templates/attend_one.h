@@ -11,7 +11,8 @@ typedef struct {
 } quad;
 
 KERNEL_FN four_floats sum_each(const vf x[QUAD]) {
-    four_floats a = fold_to_four(x[0]), b = fold_to_four(x[1]), c = fold_to_four(x[2]), d = fold_to_four(x[3]);
+    four_floats a = fold_to_four(x[0]), b = fold_to_four(x[1]), c = fold_to_four(x[2]),
+                d = fold_to_four(x[3]);
     four_floats ab = (four_floats){a[0], b[0], a[1], b[1]} + (four_floats){a[2], b[2], a[3], b[3]};
     four_floats cd = (four_floats){c[0], d[0], c[1], d[1]} + (four_floats){c[2], d[2], c[3], d[3]};
     return (four_floats){ab[0], ab[1], cd[0], cd[1]} + (four_floats){ab[2], ab[3], cd[2], cd[3]};
@@ -26,13 +27,15 @@ typedef struct {
 
 KERNEL_FN void score_page(quad *q, page_view keys, float scale) {
     for (uint32_t key = 0; key < keys.count; key += 2) {
-        const uint16_t *rows[2] = {keys.rows + key * keys.stride, keys.rows + MIN(key + 1, keys.count - 1) * keys.stride};
+        const uint16_t *rows[2] = {keys.rows + key * keys.stride,
+                                   keys.rows + MIN(key + 1, keys.count - 1) * keys.stride};
         vf sums[2][QUAD] = {0};
         for (uint32_t channel = 0; channel < keys.size; channel += LANES) {
             if (keys.ahead)
                 __builtin_prefetch(keys.ahead + key * keys.stride + 2 * channel, 0, 2);
             vf pair[2] = {load_halves(rows[0] + channel), load_halves(rows[1] + channel)};
-            UNROLL for (int head = 0; head < QUAD; head++) {
+            UNROLL
+            for (int head = 0; head < QUAD; head++) {
                 vf query = load(q->queries[head] + channel);
                 sums[0][head] += pair[0] * query;
                 sums[1][head] += pair[1] * query;
@@ -72,7 +75,8 @@ KERNEL_FN void weigh_page(quad *q, uint32_t count, float keep[QUAD]) {
 KERNEL_FN void add_page(quad *q, page_view values, const float keep[QUAD]) {
     for (uint32_t channel = 0; channel < values.size; channel += 2 * LANES) {
         vf sums[QUAD][2];
-        UNROLL for (int head = 0; head < QUAD; head++) {
+        UNROLL
+        for (int head = 0; head < QUAD; head++) {
             sums[head][0] = load(q->partials[head]->values + channel) * keep[head];
             sums[head][1] = load(q->partials[head]->values + channel + LANES) * keep[head];
         }
@@ -81,12 +85,14 @@ KERNEL_FN void add_page(quad *q, page_view values, const float keep[QUAD]) {
                 __builtin_prefetch(values.ahead + channel * PAGE + key * 2 * LANES, 0, 2);
             const uint16_t *row = values.rows + key * values.stride + channel;
             vf pair[2] = {load_halves(row), load_halves(row + LANES)};
-            UNROLL for (int head = 0; head < QUAD; head++) {
+            UNROLL
+            for (int head = 0; head < QUAD; head++) {
                 sums[head][0] += pair[0] * q->scores[key][head];
                 sums[head][1] += pair[1] * q->scores[key][head];
             }
         }
-        UNROLL for (uint32_t head = 0; head < QUAD; head++) {
+        UNROLL
+        for (uint32_t head = 0; head < QUAD; head++) {
             if (head >= q->heads)
                 break;
             store(q->partials[head]->values + channel, sums[head][0]);
@@ -95,18 +101,22 @@ KERNEL_FN void add_page(quad *q, page_view values, const float keep[QUAD]) {
     }
 }
 
-KERNEL_FN page_view view_page(const query_set *queries, const sluice_tensor *cache, uint32_t first, uint32_t end) {
-    return (page_view){cached_row(queries, cache, first), first + PAGE < end ? cached_row(queries, cache, first + PAGE) : NULL,
+KERNEL_FN page_view view_page(const query_set *queries, const sluice_tensor *cache, uint32_t first,
+                              uint32_t end) {
+    return (page_view){cached_row(queries, cache, first),
+                       first + PAGE < end ? cached_row(queries, cache, first + PAGE) : NULL,
                        cache->stride[0] / sizeof(uint16_t), cache->shape[0], MIN(PAGE, end - first)};
 }
 
-static void attend_one(const query_set *queries, uint32_t begin, uint32_t end, char *partials, size_t stride) {
+static void attend_one(const query_set *queries, uint32_t begin, uint32_t end, char *partials,
+                       size_t stride) {
     const sluice_attention_op *op = queries->op;
     memset(partials, 0, queries->group * stride);
     for (uint32_t head = 0; head < queries->group; head++)
         ((partial_attention *)(partials + head * stride))->peak = MASKED;
     for (uint32_t first = begin; first < end; first += PAGE) {
-        page_view keys = view_page(queries, &op->k_cache, first, end), values = view_page(queries, &op->v_cache, first, end);
+        page_view keys = view_page(queries, &op->k_cache, first, end),
+                  values = view_page(queries, &op->v_cache, first, end);
         for (uint32_t head = 0; head < queries->group; head += QUAD) {
             quad q;
             float keep[QUAD];

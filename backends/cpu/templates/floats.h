@@ -21,7 +21,8 @@ KERNEL_FN vf load_bf16(const uint8_t *weights, size_t count) {
 
 typedef vf weight_loader(const uint8_t *weights, size_t count);
 
-KERNEL_FN void widen_row(weight_loader *load_weights, size_t bytes, const uint8_t *row, float *out, size_t count) {
+KERNEL_FN void widen_row(weight_loader *load_weights, size_t bytes, const uint8_t *row, float *out,
+                         size_t count) {
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
         store(out + i, load_weights(row + i * bytes, LANES));
@@ -29,13 +30,16 @@ KERNEL_FN void widen_row(weight_loader *load_weights, size_t bytes, const uint8_
         store_up_to(out + i, load_weights(row + i * bytes, count - i), count - i);
 }
 
-KERNEL_FN float float_row_dot(weight_loader *load_weights, size_t bytes, const uint8_t *row, const float *x, size_t width) {
+KERNEL_FN float float_row_dot(weight_loader *load_weights, size_t bytes, const uint8_t *row, const float *x,
+                              size_t width) {
     vf sums[4] = {0};
     size_t i = 0;
     for (; i + FLOAT_STEP <= width; i += FLOAT_STEP) {
-        UNROLL for (size_t line = 0; line < FLOAT_STEP * bytes; line += CACHE_LINE)
+        UNROLL
+        for (size_t line = 0; line < FLOAT_STEP * bytes; line += CACHE_LINE)
             __builtin_prefetch(row + i * bytes + line + FLOAT_READ_AHEAD);
-        UNROLL for (size_t j = 0; j < 4; j++)
+        UNROLL
+        for (size_t j = 0; j < 4; j++)
             sums[j] += load_weights(row + (i + j * LANES) * bytes, LANES) * load(x + i + j * LANES);
     }
     for (; i < width; i += LANES)
@@ -43,11 +47,11 @@ KERNEL_FN float float_row_dot(weight_loader *load_weights, size_t bytes, const u
     return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-#define FLOAT_KERNELS(name, NAME, id, bytes) \
-    static void widen_##name(const void *row, float *out, size_t count) { \
-        widen_row(load_##name, bytes, row, out, count); \
-    } \
-    static void dot_##name(const product *p) { \
+#define FLOAT_KERNELS(name, NAME, id, bytes)                                  \
+    static void widen_##name(const void *row, float *out, size_t count) {     \
+        widen_row(load_##name, bytes, row, out, count);                       \
+    }                                                                         \
+    static void dot_##name(const product *p) {                                \
         EACH_DOT(p, float_row_dot(load_##name, bytes, row, input, p->width)); \
     }
 FLOAT_FORMATS(FLOAT_KERNELS)

@@ -14,22 +14,23 @@
 
 KERNEL_FN float block_row_dot(traits f, const uint8_t *row, const input_block *x, size_t width);
 
-#define BLOCK_KERNELS(name, ...) \
+#define BLOCK_KERNELS(name, ...)                                                 \
     static void prepare_##name(const float *x, size_t count, input_block *out) { \
-        quantise_row(name##_traits, x, count, out); \
-    } \
-    static void multiply_##name(const product *p) { \
-        multiply_blocks(name##_traits, p); \
-    } \
-    static void dot_##name(const product *p) { \
-        EACH_DOT(p, block_row_dot(name##_traits, row, input, p->width)); \
+        quantise_row(name##_traits, x, count, out);                              \
+    }                                                                            \
+    static void multiply_##name(const product *p) {                              \
+        multiply_blocks(name##_traits, p);                                       \
+    }                                                                            \
+    static void dot_##name(const product *p) {                                   \
+        EACH_DOT(p, block_row_dot(name##_traits, row, input, p->width));         \
     }
 BLOCK_FORMATS(BLOCK_KERNELS)
 
 #define LIST_FLOAT(name, NAME, id, bytes) \
     k->formats[id] = (format_kernels){.weight_bytes = (bytes), .widen = widen_##name, .dot = dot_##name};
 #define LIST_BLOCK(name, NAME, id, ...) \
-    k->formats[id] = (format_kernels){.prepare = prepare_##name, .multiply = multiply_##name, .dot = dot_##name};
+    k->formats[id] =                    \
+        (format_kernels){.prepare = prepare_##name, .multiply = multiply_##name, .dot = dot_##name};
 
 static void fill_kernels(cpu_kernels *k) {
     FLOAT_FORMATS(LIST_FLOAT)

@@ -1,5 +1,5 @@
-/* Template: the product of block weights with many tokens. Each panel is unpacked once and met by every token,
- * a register tile at a time, while the next panel's weights are fetched from memory. */
+/* Template: the product of block weights with many tokens. Each panel is unpacked once and met by every
+ * token, a register tile at a time, while the next panel's weights are fetched from memory. */
 
 /* The next panel's weights: `rows` runs of `bytes`, fetched `pace` lines at a time. */
 typedef struct {
@@ -32,11 +32,13 @@ typedef struct {
 } panel_job;
 
 /* One plane of one group of weights, times the codes at `x[t] + at`, for each token. */
-KERNEL_FN void multiply_group(traits f, int tokens, vi sums[][2], const vi (*codes)[2], const input_block *const *x,
-                              int at, bool centred) {
-    UNROLL for (int step = 0; step < f.group / 4; step++) {
+KERNEL_FN void multiply_group(traits f, int tokens, vi sums[][2], const vi (*codes)[2],
+                              const input_block *const *x, int at, bool centred) {
+    UNROLL
+    for (int step = 0; step < f.group / 4; step++) {
         vi weights[2] = {codes[step][0], codes[step][1]};
-        UNROLL for (int t = 0; t < tokens; t++) {
+        UNROLL
+        for (int t = 0; t < tokens; t++) {
             vi four = splat_word(x[t]->codes + at + 4 * step);
 #if PAIRED_SUMS
             if (!step && !centred) {
@@ -57,42 +59,57 @@ KERNEL_FN void multiply_block(traits f, int tokens, vf results[][2], const panel
                               const input_block *const *x, int at) {
     const int groups = f.block / f.group, steps = f.group / 4, planes = planes_of(f);
     scaled_sum totals[TILE_TOKENS][2];
-    UNROLL for (int t = 0; t < tokens; t++) totals[t][0] = totals[t][1] = (scaled_sum){0};
+    UNROLL
+    for (int t = 0; t < tokens; t++)
+        totals[t][0] = totals[t][1] = (scaled_sum){0};
     PRAGMA(GCC unroll 1)
     for (int g = 0; g < groups; g++) {
-        UNROLL for (int plane = 0; plane < planes; plane++) {
+        UNROLL
+        for (int plane = 0; plane < planes; plane++) {
             vi sums[TILE_TOKENS][2];
             multiply_group(f, tokens, sums, w->codes + ((block * groups + g) * planes + plane) * steps, x,
                            at + g * f.group, !plane && tile_centre(f));
-            UNROLL for (int half = 0; half < 2; half++) {
+            UNROLL
+            for (int half = 0; half < 2; half++) {
                 vi subscale = groups > 1 ? w->subscales[block * groups + g][half]
                                          : as_subscale(splat_int(plane + 1 < planes ? 16 : 1));
-                UNROLL for (int t = 0; t < tokens; t++) totals[t][half] += scaled(sums[t][half], subscale);
+                UNROLL
+                for (int t = 0; t < tokens; t++)
+                    totals[t][half] += scaled(sums[t][half], subscale);
             }
         }
     }
     vf sums[TILE_TOKENS][2];
-    UNROLL for (int t = 0; t < tokens; t++) {
-        UNROLL for (int half = 0; half < 2; half++)
-            sums[t][half] = results[t][half] + scaled_total(totals[t][half]) * (w->scales[block][half] * x[t]->scales[at / f.block]);
+    UNROLL
+    for (int t = 0; t < tokens; t++) {
+        UNROLL
+        for (int half = 0; half < 2; half++)
+            sums[t][half] = results[t][half] + scaled_total(totals[t][half]) *
+                                                   (w->scales[block][half] * x[t]->scales[at / f.block]);
     }
-    UNROLL for (int g = 0; g < f.offsets * groups; g++) {
-        UNROLL for (int t = 0; t < tokens; t++) {
-            UNROLL for (int half = 0; half < 2; half++)
+    UNROLL
+    for (int g = 0; g < f.offsets * groups; g++) {
+        UNROLL
+        for (int t = 0; t < tokens; t++) {
+            UNROLL
+            for (int half = 0; half < 2; half++)
                 sums[t][half] += w->offsets[block * groups + g][half] * x[t]->sums[at / f.group + g];
         }
     }
-    UNROLL for (int t = 0; t < tokens; t++) {
+    UNROLL
+    for (int t = 0; t < tokens; t++) {
         results[t][0] = sums[t][0];
         results[t][1] = sums[t][1];
     }
 }
 
-KERNEL_FN void multiply_tile(traits f, int tokens, panel_job *job, const void *const *inputs, float *const *outputs) {
+KERNEL_FN void multiply_tile(traits f, int tokens, panel_job *job, const void *const *inputs,
+                             float *const *outputs) {
     const int stretch_blocks = STRETCH / f.block;
     const input_block *x[TILE_TOKENS];
     vf results[TILE_TOKENS][2];
-    UNROLL for (int t = 0; t < tokens; t++) {
+    UNROLL
+    for (int t = 0; t < tokens; t++) {
         x[t] = (const input_block *)inputs[t] + job->first_stretch;
         results[t][0] = results[t][1] = (vf){0};
         __builtin_prefetch(outputs[t] + job->column);
@@ -104,7 +121,9 @@ KERNEL_FN void multiply_tile(traits f, int tokens, panel_job *job, const void *c
         PRAGMA(GCC unroll 1)
         for (int i = 0; i < blocks; i++)
             multiply_block(f, tokens, results, &job->weights, first + i, x, i * f.block);
-        UNROLL for (int t = 0; t < tokens; t++) x[t]++;
+        UNROLL
+        for (int t = 0; t < tokens; t++)
+            x[t]++;
     }
     for (int t = 0; t < tokens; t++)
         for (uint32_t row = 0; row < job->rows; row += LANES) {
@@ -118,7 +137,8 @@ KERNEL_FN void multiply_tile(traits f, int tokens, panel_job *job, const void *c
 KERNEL_FN void multiply_panel(traits f, panel_job *job, const product *p) {
     for (uint32_t done = 0, tiles = howmany(p->tokens, TILE_TOKENS); tiles; tiles--) {
         uint32_t tokens = howmany(p->tokens - done, tiles);
-        UNROLL for (int size = TILE_TOKENS; size; size--) {
+        UNROLL
+        for (int size = TILE_TOKENS; size; size--) {
             if (tokens == (uint32_t)size)
                 multiply_tile(f, size, job, p->inputs + done, p->outputs + done);
         }
@@ -140,8 +160,10 @@ KERNEL_FN read_ahead following_panel(traits f, const product *p, uint32_t row, u
     }
     if (!weights)
         return (read_ahead){0};
-    read_ahead ahead = {.row = weights + row * p->stride + at / f.block * f.bytes, .stride = p->stride,
-                        .bytes = MIN(depth, p->width - at) / f.block * f.bytes, .rows = MIN(PANEL_ROWS, p->rows - row)};
+    read_ahead ahead = {.row = weights + row * p->stride + at / f.block * f.bytes,
+                        .stride = p->stride,
+                        .bytes = MIN(depth, p->width - at) / f.block * f.bytes,
+                        .rows = MIN(PANEL_ROWS, p->rows - row)};
     uint32_t lines = ahead.rows * (uint32_t)(howmany(ahead.bytes, CACHE_LINE) + 1);
     ahead.pace = howmany(lines, howmany(p->tokens, TILE_TOKENS) * (depth / STRETCH));
     return ahead;
@@ -158,7 +180,8 @@ KERNEL_FN void multiply_blocks(traits f, const product *p) {
             job.rows = MIN(PANEL_ROWS, p->rows - row);
             job.column = p->column + row;
             job.ahead = following_panel(f, p, row, at, depth);
-            pack_panel(f, &job.weights, p->weights + row * p->stride + at / f.block * f.bytes, p->stride, job.rows, job.blocks);
+            pack_panel(f, &job.weights, p->weights + row * p->stride + at / f.block * f.bytes, p->stride,
+                       job.rows, job.blocks);
             multiply_panel(f, &job, p);
         }
     }

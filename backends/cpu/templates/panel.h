@@ -45,12 +45,14 @@ KERNEL_FN vi factor_at(const vi *factors, int index) {
     return (vi)((vu)factors[index / 4] << (24 - 8 * (index % 4))) >> 24;
 }
 
-KERNEL_FN void pack_factors(traits f, panel *restrict out, const uint8_t *const rows[LANES], size_t at, int block, int half) {
+KERNEL_FN void pack_factors(traits f, panel *restrict out, const uint8_t *const rows[LANES], size_t at,
+                            int block, int half) {
     const int groups = f.block / f.group;
     vf scale, offset = {0};
     vi factors[CHUNK / 4];
     chunk_bytes by_row[LANES];
-    UNROLL for (int r = 0; r < LANES; r++) {
+    UNROLL
+    for (int r = 0; r < LANES; r++) {
         scale[r] = f.scale(rows[r] + at);
         offset[r] = f.offset(rows[r] + at);
         if (groups > 1)
@@ -59,7 +61,8 @@ KERNEL_FN void pack_factors(traits f, panel *restrict out, const uint8_t *const 
     if (groups > 1)
         rows_to_lanes(factors, by_row);
     out->scales[block][half] = scale;
-    UNROLL for (int g = 0; g < groups; g++) {
+    UNROLL
+    for (int g = 0; g < groups; g++) {
         vi subscale = groups > 1 ? factor_at(factors, g) : splat_int(1);
         if (groups > 1)
             out->subscales[block * groups + g][half] = as_subscale(subscale);
@@ -72,12 +75,16 @@ KERNEL_FN void pack_factors(traits f, panel *restrict out, const uint8_t *const 
     }
 }
 
-KERNEL_FN void pack_chunk(traits f, vi (*restrict out)[2], const uint8_t *const rows[LANES], size_t at, int chunk, int half) {
+KERNEL_FN void pack_chunk(traits f, vi (*restrict out)[2], const uint8_t *const rows[LANES], size_t at,
+                          int chunk, int half) {
     chunk_bytes by_row[LANES];
     vi steps[CHUNK / 4];
-    UNROLL for (int r = 0; r < LANES; r++) by_row[r] = f.unpack(rows[r] + at, chunk);
+    UNROLL
+    for (int r = 0; r < LANES; r++)
+        by_row[r] = f.unpack(rows[r] + at, chunk);
     rows_to_lanes(steps, by_row);
-    UNROLL for (int step = 0; step < CHUNK / 4; step++) {
+    UNROLL
+    for (int step = 0; step < CHUNK / 4; step++) {
         if (planes_of(f) == 2) {
             out[step][half] = (vi)((vu)steps[step] >> 4) & 0x0f0f0f0f;
             out[CHUNK / 4 + step][half] = steps[step] & 0x0f0f0f0f;
@@ -88,15 +95,20 @@ KERNEL_FN void pack_chunk(traits f, vi (*restrict out)[2], const uint8_t *const 
 }
 
 /* Lanes past the last of `count` rows repeat it. */
-KERNEL_FN void pack_panel(traits f, panel *restrict out, const uint8_t *weights, size_t stride, uint32_t count, int blocks) {
+KERNEL_FN void pack_panel(traits f, panel *restrict out, const uint8_t *weights, size_t stride,
+                          uint32_t count, int blocks) {
     const int chunks = f.block / CHUNK, chunk_steps = CHUNK / 4 * planes_of(f);
     for (int half = 0; half < 2; half++) {
         const uint8_t *rows[LANES];
-        UNROLL for (uint32_t r = 0; r < LANES; r++) rows[r] = weights + MIN(half * LANES + r, count - 1) * stride;
+        UNROLL
+        for (uint32_t r = 0; r < LANES; r++)
+            rows[r] = weights + MIN(half * LANES + r, count - 1) * stride;
         for (int block = 0; block < blocks; block++) {
             pack_factors(f, out, rows, (size_t)block * f.bytes, block, half);
-            UNROLL for (int chunk = 0; chunk < chunks; chunk++)
-                pack_chunk(f, out->codes + (block * chunks + chunk) * chunk_steps, rows, (size_t)block * f.bytes, chunk, half);
+            UNROLL
+            for (int chunk = 0; chunk < chunks; chunk++)
+                pack_chunk(f, out->codes + (block * chunks + chunk) * chunk_steps, rows,
+                           (size_t)block * f.bytes, chunk, half);
         }
     }
 }

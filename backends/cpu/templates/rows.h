@@ -18,7 +18,8 @@ static void norm(const float *x, const float *weight, float epsilon, float *out,
         out[i] = x[i] * scale * weight[i];
 }
 
-KERNEL_FN void rotate_pairs(float *restrict head, const float *restrict turns, size_t pairs, size_t step, size_t gap) {
+KERNEL_FN void rotate_pairs(float *restrict head, const float *restrict turns, size_t pairs, size_t step,
+                            size_t gap) {
     for (size_t i = 0; i < pairs; i++) {
         float a = head[i * step], b = head[i * step + gap], cosine = turns[i], sine = turns[pairs + i];
         head[i * step] = a * cosine - b * sine;
@@ -50,6 +51,7 @@ static void narrow(const float *x, uint16_t *out, size_t count) {
 static void activate(float *gate, const float *up, float weight, size_t count) {
     for (size_t i = 0; i < count; i += LANES) {
         vf g = load_up_to(gate + i, count - i), u = load_up_to(up + i, count - i);
-        store_up_to(gate + i, g * u * weight / (1 + power_of_two(at_most(g * (float)-M_LOG2E, 80))), count - i);
+        store_up_to(gate + i, g * u * weight / (1 + power_of_two(at_most(g * (float)-M_LOG2E, 80))),
+                    count - i);
     }
 }

@@ -2,7 +2,8 @@
  *
  * Each level supplies two functions for each format, or takes the plain ones from the format's header:
  *   chunk_bytes NAME_unpack(block, chunk)    the codes of weights 32 * chunk onwards
- *   chunk_bytes NAME_factors(block)          its signed subscales, then its suboffsets; 256-weight blocks only */
+ *   chunk_bytes NAME_factors(block)          its signed subscales, then its suboffsets; 256-weight blocks
+ * only */
 
 typedef struct {
     int block, bytes, group, bits, centre;
@@ -14,7 +15,9 @@ typedef struct {
 } traits;
 
 #define DEFINE_TRAITS(name, NAME, id, block, bytes, group, bits, centre, offsets) \
-    static const traits name##_traits = {block, bytes, group, bits, centre, offsets, name##_unpack, name##_factors, name##_scale, name##_offset};
+    static const traits name##_traits = {                                         \
+        block,   bytes,         group,          bits,         centre,             \
+        offsets, name##_unpack, name##_factors, name##_scale, name##_offset};
 BLOCK_FORMATS(DEFINE_TRAITS)
 
 /* Paired sums cannot hold products of 8-bit codes, so those are multiplied as two planes of 4 bits. */
@@ -31,11 +34,11 @@ KERNEL_FN int tile_centre(traits f) {
 }
 
 /* Runs a `dot` kernel's loops around an expression of `row` and `input`. */
-#define EACH_DOT(p, value) \
-    for (size_t r = 0; r < (p)->rows; r++) \
-        for (size_t t = 0; t < (p)->tokens; t++) { \
+#define EACH_DOT(p, value)                                       \
+    for (size_t r = 0; r < (p)->rows; r++)                       \
+        for (size_t t = 0; t < (p)->tokens; t++) {               \
             const uint8_t *row = (p)->weights + r * (p)->stride; \
-            const void *input = (p)->inputs[t]; \
-            float *out = (p)->outputs[t] + (p)->column + r; \
-            *out = (value) + ((p)->add ? *out : 0); \
+            const void *input = (p)->inputs[t];                  \
+            float *out = (p)->outputs[t] + (p)->column + r;      \
+            *out = (value) + ((p)->add ? *out : 0);              \
         }

@@ -32,7 +32,8 @@ KERNEL_FN void store_int8(int8_t *out, const vi *x);
 KERNEL_FN void store_int16(int16_t *out, vi low, vi high);
 /* out[j] holds bytes 4j to 4j + 3 of every row, row r in lane r. */
 KERNEL_FN void rows_to_lanes(vi out[CHUNK / 4], const chunk_bytes rows[LANES]);
-/* `bytes` sums: in each lane, adds the products of four unsigned codes with four signed x, for two vectors. */
+/* `bytes` sums: in each lane, adds the products of four unsigned codes with four signed x, for two vectors.
+ */
 KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x);
 /* The same for two int16 in each lane, into int32 sums. */
 KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x);
@@ -110,7 +111,9 @@ KERNEL_FN four_floats fold_to_four(vf x) {
         vf whole;
         four_floats parts[LANES / 4];
     } u = {x};
-    UNROLL for (int i = 1; i < LANES / 4; i++) u.parts[0] += u.parts[i];
+    UNROLL
+    for (int i = 1; i < LANES / 4; i++)
+        u.parts[0] += u.parts[i];
     return u.parts[0];
 }
 

@@ -30,7 +30,8 @@ KERNEL_FN void store_halves(uint16_t *halves, vf x) {
 KERNEL_FN void store_int8(int8_t *out, const vi *x) {
     __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]),
                                        _mm256_packs_epi32((__m256i)x[2], (__m256i)x[3]));
-    _mm256_storeu_si256((void *)out, _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+    _mm256_storeu_si256((void *)out,
+                        _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
 KERNEL_FN void store_int16(int16_t *out, vi low, vi high) {
@@ -39,11 +40,14 @@ KERNEL_FN void store_int16(int16_t *out, vi low, vi high) {
 }
 
 KERNEL_FN void rows_to_lanes(vi out[CHUNK / 4], const chunk_bytes rows[LANES]) {
-    UNROLL for (int side = 0; side < 2; side++) {
+    UNROLL
+    for (int side = 0; side < 2; side++) {
         __m256i x[4]; /* one side of rows r and r + 4 */
-        UNROLL for (int r = 0; r < 4; r++)
+        UNROLL
+        for (int r = 0; r < 4; r++)
             x[r] = side ? _mm256_permute2x128_si256((__m256i)rows[r], (__m256i)rows[r + 4], 0x31)
-                        : _mm256_inserti128_si256((__m256i)rows[r], _mm256_castsi256_si128((__m256i)rows[r + 4]), 1);
+                        : _mm256_inserti128_si256((__m256i)rows[r],
+                                                  _mm256_castsi256_si128((__m256i)rows[r + 4]), 1);
         TRANSPOSE_FOURS(_mm256, __m256i, out + 4 * side, x);
     }
 }
@@ -57,10 +61,10 @@ KERNEL_FN vi word_products(vi words, vi x) {
 }
 
 /* In assembly because the compiler would regroup a tile's additions and run out of registers. */
-#define MULTIPLY_ADD(multiply, add, sums, factors, x) \
-    vi product_; \
+#define MULTIPLY_ADD(multiply, add, sums, factors, x)                                                     \
+    vi product_;                                                                                          \
     __asm__(multiply " %3, %4, %2\n\t" multiply " %3, %5, %3\n\t" add " %2, %0, %0\n\t" add " %3, %1, %1" \
-            : "+x"((sums)[0]), "+x"((sums)[1]), "=&x"(product_), "+&x"(x) \
+            : "+x"((sums)[0]), "+x"((sums)[1]), "=&x"(product_), "+&x"(x)                                 \
             : "x"((factors)[0]), "x"((factors)[1]))
 
 KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x) {

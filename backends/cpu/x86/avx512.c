@@ -43,7 +43,8 @@ KERNEL_FN __m512i join(chunk_bytes low, chunk_bytes high) {
 
 KERNEL_FN void rows_to_lanes(vi out[CHUNK / 4], const chunk_bytes rows[LANES]) {
     __m512i front[4], back[4]; /* the two sides of rows r, r + 4, r + 8 and r + 12 */
-    UNROLL for (int r = 0; r < 4; r++) {
+    UNROLL
+    for (int r = 0; r < 4; r++) {
         __m512i a = join(rows[r], rows[r + 4]), b = join(rows[r + 8], rows[r + 12]);
         front[r] = _mm512_shuffle_i32x4(a, b, _MM_SHUFFLE(2, 0, 2, 0));
         back[r] = _mm512_shuffle_i32x4(a, b, _MM_SHUFFLE(3, 1, 3, 1));
@@ -53,12 +54,14 @@ KERNEL_FN void rows_to_lanes(vi out[CHUNK / 4], const chunk_bytes rows[LANES]) {
 }
 
 KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x) {
-    UNROLL for (int half = 0; half < 2; half++)
+    UNROLL
+    for (int half = 0; half < 2; half++)
         sums[half] = (vi)_mm512_dpbusd_epi32((__m512i)sums[half], (__m512i)codes[half], (__m512i)x);
 }
 
 KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x) {
-    UNROLL for (int half = 0; half < 2; half++)
+    UNROLL
+    for (int half = 0; half < 2; half++)
         sums[half] = (vi)_mm512_dpwssd_epi32((__m512i)sums[half], (__m512i)words[half], (__m512i)x);
 }
 
