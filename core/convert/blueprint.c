@@ -8,13 +8,13 @@ typedef enum { NONE, WIDTH, VOCABULARY, QUERIES, KEYS, HEAD, PAIRS, HIDDEN, EXPE
 
 typedef struct {
     unsigned needs;
-    const char *name;
+    char name[28];
     tensor_role role;
     extent shape[3];
     const char *hf_name;
-    bool rotated; /* its rows are the input of rope */
     const char *fused_name;
     uint32_t fused_part, fused_parts;
+    bool rotated; /* its rows are the input of rope */
 } tensor_row;
 
 /* clang-format off */

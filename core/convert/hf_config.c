@@ -114,7 +114,8 @@ static void require(reader *r, const json_t *object, const char *only) {
     json_t *wanted = parse_constant(r, only), *value;
     const char *key;
     json_object_foreach(wanted, key, value) {
-        const json_t *given = member(object, key);
+        /* Python reads null as false. */
+        const json_t *given = json_is_true(value) ? json_object_get(object, key) : member(object, key);
         if (!given || json_equal(given, value))
             continue;
         char *shown = json_dumps(given, JSON_ENCODE_ANY | JSON_REAL_PRECISION(8));
@@ -161,7 +162,10 @@ static void read_shapes(reader *r, blueprint *model) {
 }
 
 static void read_rope(reader *r, const hf_architecture *architecture, blueprint *model) {
-    const json_t *root = r->root, *settings = member(root, spelling(root, "rope_scaling", "rope_parameters"));
+    const char *key = spelling(r->root, "rope_scaling", "rope_parameters");
+    const json_t *root = r->root, *settings = member(root, key);
+    if (settings && !json_is_object(settings))
+        REFUSE(r, "%s must be a JSON object", key);
     const char *type = text_of(member(settings, spelling(settings, "rope_type", "type")), "default");
     const char *original = "original_max_position_embeddings";
     blueprint_rope *rope = &model->rope;

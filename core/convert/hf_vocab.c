@@ -33,7 +33,8 @@ static bool read_json(conversion *c, const char *name, json_t **out) {
     if (ok && text.data) {
         json_error_t why;
         /* model_max_length is often 1e30, written out as an integer. */
-        *out = json_loadb(text.data, text.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &why);
+        *out = json_loads(text.data + strspn(text.data, "\xef\xbb\xbf"),
+                          JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &why);
         ok = *out || FAIL(c->err, "%s/%s:%d: not valid JSON (%s); download it again", c->folder, name,
                           why.line, why.text);
     }
