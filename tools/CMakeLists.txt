@@ -7,4 +7,3 @@ set_source_files_properties(convert.c synth.c check_backend.c
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(sluice ${sources})
 target_link_libraries(sluice PRIVATE libsluice PkgConfig::TOOL_DEPS m)
-set_target_properties(sluice PROPERTIES ENABLE_EXPORTS ON)

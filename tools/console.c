@@ -105,11 +105,12 @@ static void draw_bar(const char *unit, uint64_t total, double elapsed) {
         length += snprintf(figures + length, sizeof figures - (size_t)length, ", %ld:%02ld left", left / 60,
                            left % 60);
     }
-    /* A line that wraps could not be drawn over, so the job's name gives way, and then the bar. */
+    /* A line that wraps could not be drawn over, so the bar shrinks to half, and then the job's name. */
     struct winsize window;
     int room =
         (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) || !window.ws_col ? 80 : window.ws_col) - length - 5;
-    int cells = MAX(MIN(BAR_CELLS, room / 2), 0), filled = (int)(share * cells);
+    int cells = MIN(MAX(room - (int)strlen(bar.job), BAR_CELLS / 2), BAR_CELLS),
+        filled = (int)(share * cells);
     fprintf(stderr, "\r%.*s [%.*s%*s] %s\033[K", MAX(MIN(JOB_COLUMNS, room - cells), 0), bar.job, filled,
             "####################", cells - filled, "", figures);
     bar.is_visible = true;
