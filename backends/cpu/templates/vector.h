@@ -67,19 +67,26 @@ KERNEL_FN void store(float *x, vf v) {
     memcpy(x, &v, sizeof v);
 }
 
+/* The ends of rows are rare, and their code stays out of the kernels. */
+__attribute__((noinline, cold)) static void copy_few(void *to, const void *from, size_t bytes) {
+    memcpy(to, from, bytes);
+}
+
 /* These touch at most `count` values; missing lanes are zero. */
 KERNEL_FN vf load_up_to(const float *x, size_t count) {
     if (count >= LANES)
         return load(x);
     float some[LANES] = {0};
-    return load(memcpy(some, x, count * sizeof *x));
+    copy_few(some, x, count * sizeof *x);
+    return load(some);
 }
 
 KERNEL_FN vf load_halves_up_to(const uint16_t *x, size_t count) {
     if (count >= LANES)
         return load_halves(x);
     uint16_t some[LANES] = {0};
-    return load_halves(memcpy(some, x, count * sizeof *x));
+    copy_few(some, x, count * sizeof *x);
+    return load_halves(some);
 }
 
 KERNEL_FN void store_up_to(float *x, vf v, size_t count) {
@@ -88,7 +95,7 @@ KERNEL_FN void store_up_to(float *x, vf v, size_t count) {
     } else {
         float all[LANES];
         store(all, v);
-        memcpy(x, all, count * sizeof *x);
+        copy_few(x, all, count * sizeof *x);
     }
 }
 
