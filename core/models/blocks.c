@@ -89,8 +89,13 @@ static sluice_tensor attend(model_builder *b, sluice_tensor q, sluice_tensor k, 
               (sluice_op){.kind = SLUICE_OP_KV_STORE, .kv_store = {k, v, b->ports.slots, keys, values}});
     sluice_tensor out = floats_like(b, q, q.shape[0]);
     graph_add(b->graph, (sluice_op){.kind = SLUICE_OP_ATTENTION,
-                                    .attention = {q, keys, values, b->ports.spans, b->ports.pages, out,
-                                                  1 / sqrtf((float)d->head_size)}});
+                                    .attention = {.q = q,
+                                                  .k_cache = keys,
+                                                  .v_cache = values,
+                                                  .spans = b->ports.spans,
+                                                  .pages = b->ports.pages,
+                                                  .out = out,
+                                                  .scale = 1 / sqrtf((float)d->head_size)}});
     return out;
 }
 
@@ -153,7 +158,8 @@ sluice_tensor block_experts(model_builder *b, sluice_tensor x) {
     sluice_tensor logits = project(b, op.x, projection(b, op.x, "ffn_gate_inp", d->experts, false));
     op.ids = graph_like(b->graph, x, SLUICE_I32, d->used_experts);
     op.weights = floats_like(b, x, d->used_experts);
-    graph_add(b->graph, (sluice_op){.kind = SLUICE_OP_ROUTE, .route = {logits, op.ids, op.weights}});
+    graph_add(b->graph, (sluice_op){.kind = SLUICE_OP_ROUTE,
+                                    .route = {.logits = logits, .ids = op.ids, .weights = op.weights}});
     b->graph->role = ROLE_EXPERTS;
     find_expert_weights(b, &op);
     return feed_forward(b, x, op);

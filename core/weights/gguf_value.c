@@ -3,11 +3,12 @@
 
 #include <stdlib.h>
 
-#define NUMBER_TYPES(X)                                                                                      \
-    X(GGUF_U8, uint8_t)                                                                                      \
-    X(GGUF_I8, int8_t) X(GGUF_U16, uint16_t) X(GGUF_I16, int16_t) X(GGUF_U32, uint32_t) X(GGUF_I32, int32_t) \
-        X(GGUF_F32, float) X(GGUF_BOOL, uint8_t) X(GGUF_U64, uint64_t) X(GGUF_I64, int64_t)                  \
-            X(GGUF_F64, double)
+/* clang-format off */
+#define NUMBER_TYPES(X)                                                                        \
+    X(GGUF_U8, uint8_t) X(GGUF_U16, uint16_t) X(GGUF_U32, uint32_t) X(GGUF_U64, uint64_t)      \
+    X(GGUF_I8, int8_t)  X(GGUF_I16, int16_t)  X(GGUF_I32, int32_t)  X(GGUF_I64, int64_t)       \
+    X(GGUF_F32, float)  X(GGUF_F64, double)   X(GGUF_BOOL, uint8_t)
+/* clang-format on */
 
 size_t gguf_type_bytes(gguf_type type) {
 #define SIZE(id, c_type) [id] = sizeof(c_type),

@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 /* Formats are numbered as GGUF numbers its tensor types. */
-enum { SLUICE_F32 = 0, SLUICE_F16 = 1, SLUICE_I32 = 26 };
+enum { SLUICE_F32 = 0, SLUICE_F16 = 1, SLUICE_Q8_0 = 8, SLUICE_I32 = 26 };
 
 typedef struct {
     void *buffer; /* a handle; on a device that works on host memory, the buffer's address */
@@ -78,9 +78,9 @@ typedef struct {
     float epsilon;
 } sluice_rope_op;
 
-/* A KV cache is F16 [head_size, SLUICE_PAGE_TOKENS * kv_heads, pages]. Slot s lies in page
- * s / SLUICE_PAGE_TOKENS, and its head h in row h * SLUICE_PAGE_TOKENS + s % SLUICE_PAGE_TOKENS there.
- * Slots that hold no token may hold any bits. */
+/* A cache of keys or of values is [head_size, SLUICE_PAGE_TOKENS * kv_heads, pages], in F16 or Q8_0. Slot s
+ * lies in page s / SLUICE_PAGE_TOKENS, and its head h in row h * SLUICE_PAGE_TOKENS + s % SLUICE_PAGE_TOKENS
+ * there. Slots that hold no token may hold any bits. */
 enum { SLUICE_PAGE_TOKENS = 64 };
 
 /* Writes each token's key and value to its slot. Magnitudes beyond F16's range saturate. */
@@ -107,29 +107,105 @@ typedef struct {
     sluice_tensor pages; /* I32 [pages per sequence, sequences] */
     sluice_tensor out;   /* shaped as q */
     float scale;         /* of the scores; positive */
+    /* Unless 0, position p sees only the positions above p - window. Entries of `pages` that lie wholly
+     * before what a span sees may hold anything. */
+    uint32_t window;
+    sluice_tensor sinks; /* optional [heads]: one more score in the softmax, unscaled and with no value */
 } sluice_attention_op;
 
-/* Picks for each token the `used` experts of largest logit, best first and the lower index on a tie. Their
- * weights are the softmax of their own logits. The ids are distinct and valid even if a logit is NaN. */
+typedef enum {
+    SLUICE_GATING_SOFTMAX, /* weights are the softmax of the picked logits */
+    SLUICE_GATING_SIGMOID, /* weights are the picked logits' sigmoids, over their sum or 2^-14 if that is more
+                            */
+    SLUICE_GATING_RAW_SIGMOID /* the same, not divided */
+} sluice_gating;
+
+/* Picks for each token the `used` experts of largest score, best first and the lower index on a tie. The
+ * score is the logit, or with a bias sigmoid(logit) + bias. The ids are distinct and valid even if a logit is
+ * NaN. */
 typedef struct {
     sluice_tensor logits;  /* [experts, tokens] */
     sluice_tensor ids;     /* I32 [used, tokens] */
     sluice_tensor weights; /* [used, tokens] */
+    sluice_tensor bias;    /* optional [experts], for the sigmoid kinds */
+    uint32_t gating;       /* sluice_gating */
 } sluice_route_op;
 
-/* out = residual + the sum over a token's experts of weight * down . (silu(gate . x) * (up . x)).
- * Without ids and weights this is a dense feed-forward block: one expert, of weight 1. With a slot table,
- * expert e is matrix slots[e] of the three stacks, and is left out of the sum where that is negative. */
+/* The hidden value, from the gate's g and the up projection's u. */
+typedef enum {
+    SLUICE_SWIGLU,        /* g sigmoid(g) u */
+    SLUICE_GEGLU,         /* g sigmoid(2 sqrt(2 / pi) (g + 0.044715 g^3)) u, which is GELU's tanh form */
+    SLUICE_CLAMPED_SWIGLU /* with g at most 7 and u within -7 to 7: g sigmoid(1.702 g) (u + 1) */
+} sluice_activation;
+
+/* out = residual + the sum over a token's experts of weight * (down . activation(gate . x, up . x)), each of
+ * the three products with its bias. Without ids and weights this is a dense feed-forward block: one expert,
+ * of weight 1. With a slot table, expert e is matrix slots[e] of the stacks, and is left out where that is
+ * negative. */
+typedef struct {
+    sluice_tensor x;                  /* [width, tokens] */
+    sluice_tensor ids;                /* optional I32 [used, tokens], distinct within a token */
+    sluice_tensor weights;            /* with ids: [used, tokens] */
+    sluice_tensor slots;              /* optional I32 [experts] */
+    sluice_tensor gate, up;           /* [width, hidden, matrices], each in any format */
+    sluice_tensor down;               /* [hidden, width, matrices], any format */
+    sluice_tensor residual;           /* optional [width, tokens] */
+    sluice_tensor out;                /* [width, tokens] */
+    sluice_tensor gate_bias, up_bias; /* optional [hidden, matrices] */
+    sluice_tensor down_bias;          /* optional [width, matrices] */
+    uint32_t activation;              /* sluice_activation */
+} sluice_experts_op;
+
+/* out = residual + scale * x * sigmoid(gate) */
 typedef struct {
     sluice_tensor x;        /* [width, tokens] */
-    sluice_tensor ids;      /* optional I32 [used, tokens], distinct within a token */
-    sluice_tensor weights;  /* with ids: [used, tokens] */
-    sluice_tensor slots;    /* optional I32 [experts] */
-    sluice_tensor gate, up; /* [width, hidden, matrices], each in any format */
-    sluice_tensor down;     /* [hidden, width, matrices], any format */
+    sluice_tensor gate;     /* optional [width, tokens], or [1, tokens] for whole rows */
     sluice_tensor residual; /* optional [width, tokens] */
     sluice_tensor out;      /* [width, tokens] */
-} sluice_experts_op;
+    float scale;
+} sluice_combine_op;
+
+/* Takes apart projections that a file interleaves: out[h * size + i] = x[h * period + first + i], i < size.
+ */
+typedef struct {
+    sluice_tensor x;   /* [period * pieces, tokens] */
+    sluice_tensor out; /* [size * pieces, tokens] */
+    uint32_t first, size, period;
+} sluice_slice_op;
+
+/* The next two ops carry a state from pass to pass, in row `sequence` of `state`. A span at position 0 starts
+ * from zeros, whatever that row holds. */
+
+/* Per channel: out[t] = silu(the sum over j of weight[j] * x[t - (taps - 1) + j]). */
+typedef struct {
+    sluice_tensor x;      /* [channels, tokens] */
+    sluice_tensor weight; /* F32 [taps, channels]; 2 to 8 taps */
+    sluice_tensor spans;  /* as attention's */
+    sluice_tensor state;  /* [channels * (taps - 1), sequences]: the latest rows of x, oldest first */
+    sluice_tensor out;    /* [channels, tokens] */
+} sluice_causal_conv_op;
+
+typedef enum {
+    SLUICE_KEYS_GROUPED, /* value head h uses key head h / (value_heads / key_heads) */
+    SLUICE_KEYS_TILED    /* h % key_heads */
+} sluice_key_order;
+
+/* The gated delta rule. Each q and k head is divided by sqrt(its sum of squares + 1e-6), and q also by
+ * sqrt(head_size). Then for each token and value head, with S the head's state:
+ *     S *= exp(decay * softplus(a + a_bias));  S += k (sigmoid(b) (v - S^T k))^T;  o = S^T q
+ *     out = norm * silu(z) * o / sqrt(mean(o^2) + epsilon) */
+typedef struct {
+    sluice_tensor qkv;  /* [head_size * (2 * key_heads + value_heads), tokens]: all q, all k, all v */
+    sluice_tensor a, b; /* [value_heads, tokens] */
+    sluice_tensor z;    /* [head_size * value_heads, tokens] */
+    sluice_tensor decay, a_bias; /* [value_heads] */
+    sluice_tensor norm;          /* [head_size] */
+    sluice_tensor spans;         /* as attention's */
+    sluice_tensor state; /* [head_size^2 * value_heads, sequences]: S[head][key channel][value channel] */
+    sluice_tensor out;   /* shaped as z */
+    uint32_t key_order;  /* sluice_key_order */
+    float epsilon;
+} sluice_delta_op;
 
 typedef enum {
     SLUICE_OP_EMBED,
@@ -161,6 +237,10 @@ typedef struct {
         sluice_attention_op attention;
         sluice_route_op route;
         sluice_experts_op experts;
+        sluice_combine_op combine;
+        sluice_slice_op slice;
+        sluice_causal_conv_op causal_conv;
+        sluice_delta_op delta;
     };
 } sluice_op;
 

@@ -1,8 +1,6 @@
 /* The AVX2 level. */
 #define LANES 8
-#ifndef TILE_TOKENS
 #define TILE_TOKENS 5
-#endif
 #define PAIRED_SUMS 1
 
 #include "x86/common.h"
@@ -63,12 +61,12 @@ KERNEL_FN vi word_products(vi words, vi x) {
 }
 
 /* In assembly because the compiler would regroup a tile's additions and run out of registers. */
-#define MULTIPLY_ADD(multiply, add, sums, factors, x) \
-    vi first = (sums)[0], second = (sums)[1], spare; \
+#define MULTIPLY_ADD(multiply, add, sums, factors, x)                                                     \
+    vi first = (sums)[0], second = (sums)[1], spare;                                                      \
     __asm__(multiply " %3, %4, %2\n\t" multiply " %3, %5, %3\n\t" add " %2, %0, %0\n\t" add " %3, %1, %1" \
-            : "+x"(first), "+x"(second), "=&x"(spare), "+&x"(x) \
-            : "x"((factors)[0]), "x"((factors)[1])); \
-    (sums)[0] = first; \
+            : "+x"(first), "+x"(second), "=&x"(spare), "+&x"(x)                                           \
+            : "x"((factors)[0]), "x"((factors)[1]));                                                      \
+    (sums)[0] = first;                                                                                    \
     (sums)[1] = second
 
 KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x) {
