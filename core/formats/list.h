@@ -2,6 +2,7 @@
 #ifndef SLUICE_FORMATS_LIST_H
 #define SLUICE_FORMATS_LIST_H
 
+#include "mxfp4.h"
 #include "q4_0.h"
 #include "q4_1.h"
 #include "q4_k.h"
@@ -27,7 +28,8 @@
     X(q8_0, Q8_0,  8,  32,  34, 32, 8, 128, 0) \
     X(q4_k, Q4_K, 12, 256, 144, 32, 4,   0, 1) \
     X(q5_k, Q5_K, 13, 256, 176, 32, 5,   0, 1) \
-    X(q6_k, Q6_K, 14, 256, 210, 16, 6,  32, 0)
+    X(q6_k, Q6_K, 14, 256, 210, 16, 6,  32, 0) \
+    X(mxfp4, MXFP4, 39, 32, 17, 32, 5, 12, 0)
 /* clang-format on */
 
 #define FORMAT_ENUMERATOR(name, NAME, id, ...) FORMAT_##NAME = (id),

@@ -74,9 +74,9 @@ static bool check_tensors(const sluice_model *model, sluice_error *err) {
 
 static const char *file_type_name(int64_t label) {
     static const char *const names[] = {
-        [0] = "F32",     [1] = "F16",   [2] = "Q4_0",    [3] = "Q4_1",    [7] = "Q8_0",
-        [8] = "Q5_0",    [9] = "Q5_1",  [14] = "Q4_K_S", [15] = "Q4_K_M", [16] = "Q5_K_S",
-        [17] = "Q5_K_M", [18] = "Q6_K", [32] = "BF16"};
+        [0] = "F32",     [1] = "F16",   [2] = "Q4_0",    [3] = "Q4_1",      [7] = "Q8_0",
+        [8] = "Q5_0",    [9] = "Q5_1",  [14] = "Q4_K_S", [15] = "Q4_K_M",   [16] = "Q5_K_S",
+        [17] = "Q5_K_M", [18] = "Q6_K", [32] = "BF16",   [38] = "MXFP4_MOE"};
     return (size_t)label < COUNT_OF(names) && names[label] ? names[label] : "mixed";
 }
 

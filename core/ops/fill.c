@@ -54,6 +54,8 @@ static moments measure(const format_info *format, const uint8_t *block) {
 
 static factors find_factors(const format_info *format) {
     factors found = {.format = format};
+    if (format->id == FORMAT_MXFP4)
+        return (factors){format, 1, {0}};
     for (size_t at = 0; at + 1 < format->bytes && found.count < MOST_FACTORS; at += 2) {
         uint8_t block[MOST_BYTES] = {0};
         put_f16(block + at, NAN);
@@ -63,9 +65,16 @@ static factors find_factors(const format_info *format) {
     return found;
 }
 
+static void put_factor(const factors *f, uint8_t *block, size_t which, double value) {
+    if (f->format->id == FORMAT_MXFP4)
+        block[0] = (uint8_t)(128 + lrint(log2(fabs(value))));
+    else
+        put_f16(block + f->at[which], value);
+}
+
 static void put_factors(const factors *f, uint8_t *block, double value) {
     for (size_t i = 0; i < f->count; i++)
-        put_f16(block + f->at[i], value);
+        put_factor(f, block, i, value);
 }
 
 /* Of blocks of random codes with these factors. */
@@ -76,7 +85,7 @@ static moments sample(const factors *f, const double *values, uint64_t *random) 
         uint8_t block[MOST_BYTES];
         put_random_bytes(block, f->format->bytes, random);
         for (size_t i = 0; i < MOST_FACTORS && i < f->count; i++)
-            put_f16(block + f->at[i], values[i]);
+            put_factor(f, block, i, values[i]);
         moments one = measure(f->format, block);
         mean.mean += one.mean / SAMPLES;
         mean.rms += one.rms / SAMPLES;
@@ -106,8 +115,9 @@ static void fill_blocks(const sluice_tensor *tensor, const format_info *format, 
         for (uint8_t *block = row; block < row + bytes; block += format->bytes) {
             float spread = random_signed(random);
             for (size_t i = 0; i < MOST_FACTORS && i < f.count; i++)
-                put_f16(block + f.at[i], size * typical[i] * (spread + copysignf(0.5f, spread)) *
-                                             (1 + random_signed(random) / 16));
+                put_factor(&f, block, i,
+                           size * typical[i] * (spread + copysignf(0.5f, spread)) *
+                               (1 + random_signed(random) / 16));
         }
     }
 }

@@ -30,7 +30,7 @@ KERNEL_FN int planes_of(traits f) {
 KERNEL_FN int tile_centre(traits f) {
     if (planes_of(f) == 2)
         return f.centre / 16;
-    return PAIRED_SUMS && f.bits > 4 ? 1 << (f.bits - 1) : f.centre;
+    return PAIRED_SUMS && f.bits > 4 && !f.centre ? 1 << (f.bits - 1) : f.centre;
 }
 
 /* Runs a `dot` kernel's loops around an expression of `row` and `input`. */

@@ -42,6 +42,11 @@ SMALL_BLOCK(q4_1, nibbles(b + 4))
 SMALL_BLOCK(q5_0, fifth_bits(b + 2) | nibbles(b + 6))
 SMALL_BLOCK(q5_1, fifth_bits(b + 4) | nibbles(b + 8))
 SMALL_BLOCK(q8_0, (chunk_bytes)load32(b + 2) ^ 128)
+SMALL_BLOCK(mxfp4,
+            (chunk_bytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_setr_epi8(
+                                                 12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0)),
+                                             (__m256i)nibbles(b + 1)))
+#define mxfp4_factors NULL
 #define q4_0_factors NULL
 #define q4_1_factors NULL
 #define q5_0_factors NULL

@@ -1,0 +1,28 @@
+/* MXFP4: a power of two in one byte, then 32 four-bit floats. */
+#ifndef SLUICE_FORMATS_MXFP4_H
+#define SLUICE_FORMATS_MXFP4_H
+
+#include "block.h"
+
+/* Twice the value of a sign, two bits of exponent and one of fraction: 0, 1, 2, 3, 4, 6, 8, 12 or minus
+ * those. */
+FORMAT_FN int fp4_doubled(int nibble) {
+    int size = (int)(0xc8643210u >> 4 * (nibble & 7) & 15);
+    return nibble & 8 ? -size : size;
+}
+
+/* 2^(exponent - 128): half of the stored scale, as the values are doubled. */
+FORMAT_FN float mxfp4_power(int exponent) {
+    return float_from_bits(exponent < 2 ? 1u << (21 + exponent) : (uint32_t)(exponent - 1) << 23);
+}
+
+PER_BLOCK(mxfp4_scale, mxfp4_power(BLOCK_U8(b, 0)))
+PER_GROUP(mxfp4_subscale, 1)
+PER_BLOCK(mxfp4_offset, 0.0f)
+PER_GROUP(mxfp4_suboffset, 0)
+
+FORMAT_FN int mxfp4_code(FORMAT_BLOCK b, int i) {
+    return fp4_doubled(block_nibble(b, 1, i)) + 12;
+}
+
+#endif
