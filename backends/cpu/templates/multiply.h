@@ -1,25 +1,5 @@
 /* Template: the product of block weights with many tokens. Each panel is unpacked once and met by every
- * token, a register tile at a time, while the next panel's weights are fetched from memory. */
-
-/* The next panel's weights: `rows` runs of `bytes`, fetched `pace` lines at a time. */
-typedef struct {
-    const uint8_t *row;
-    size_t stride, bytes, at;
-    uint32_t rows, pace;
-} read_ahead;
-
-KERNEL_FN void read_some(read_ahead *ahead) {
-    for (uint32_t lines = ahead->pace; lines && ahead->rows; lines--) {
-        __builtin_prefetch(ahead->row + MIN(ahead->at, ahead->bytes - 1), 0, 2);
-        if (ahead->at < ahead->bytes) {
-            ahead->at += CACHE_LINE;
-        } else {
-            ahead->at = 0;
-            ahead->row += ahead->stride;
-            ahead->rows--;
-        }
-    }
-}
+ * token, a register tile at a time. */
 
 /* One panel's part of a product. */
 typedef struct {
@@ -28,7 +8,6 @@ typedef struct {
     int blocks;
     uint32_t rows;
     bool add;
-    read_ahead ahead;
 } panel_job;
 
 /* One plane of one group of weights, times the codes at `x[t] + at`, for each token. */
@@ -116,7 +95,7 @@ KERNEL_FN void multiply_tile(traits f, int tokens, panel_job *job, const void *c
         __builtin_prefetch(outputs[t] + job->column + PANEL_ROWS - 1);
     }
     for (int first = 0; first < job->blocks; first += stretch_blocks) {
-        read_some(&job->ahead);
+
         const int blocks = stretch_blocks == 1 ? 1 : MIN(stretch_blocks, job->blocks - first);
         PRAGMA(GCC unroll 1)
         for (int i = 0; i < blocks; i++)
@@ -146,42 +125,22 @@ KERNEL_FN void multiply_panel(traits f, panel_job *job, const product *p) {
     }
 }
 
-/* The panel after the one at `row` and `at` is further down the rows, or else deeper, or else the hint's. */
-KERNEL_FN read_ahead following_panel(traits f, const product *p, uint32_t row, uint32_t at, uint32_t depth) {
-    const uint8_t *weights = p->weights;
-    row += PANEL_ROWS;
-    if (row >= p->rows) {
-        row = 0;
-        at += depth;
-    }
-    if (at >= p->width) {
-        weights = p->next;
-        at = 0;
-    }
-    if (!weights)
-        return (read_ahead){0};
-    read_ahead ahead = {.row = weights + row * p->stride + at / f.block * f.bytes,
-                        .stride = p->stride,
-                        .bytes = MIN(depth, p->width - at) / f.block * f.bytes,
-                        .rows = MIN(PANEL_ROWS, p->rows - row)};
-    uint32_t lines = ahead.rows * (uint32_t)(howmany(ahead.bytes, CACHE_LINE) + 1);
-    ahead.pace = howmany(lines, howmany(p->tokens, TILE_TOKENS) * (depth / STRETCH));
-    return ahead;
-}
-
 KERNEL_FN void multiply_blocks(traits f, const product *p) {
     uint32_t depth = roundup(howmany(p->width, howmany(p->width, panel_depth(f))), STRETCH);
     panel_job job;
-    for (uint32_t at = 0; at < p->width; at += depth) {
-        job.first_stretch = at / STRETCH;
-        job.blocks = (int)MIN(depth, p->width - at) / f.block;
-        job.add = p->add || at;
-        for (uint32_t row = 0; row < p->rows; row += PANEL_ROWS) {
-            job.rows = MIN(PANEL_ROWS, p->rows - row);
-            job.column = p->column + row;
-            job.ahead = following_panel(f, p, row, at, depth);
-            pack_panel(f, &job.weights, p->weights + row * p->stride + at / f.block * f.bytes, p->stride,
-                       job.rows, job.blocks);
+    for (uint32_t row = 0; row < p->rows; row += PANEL_ROWS) {
+        const uint8_t *weights = p->weights + row * p->stride;
+        const uint8_t *ahead =
+            row + PANEL_ROWS < p->rows || !p->next ? weights + PANEL_ROWS * p->stride : p->next;
+        job.rows = MIN(PANEL_ROWS, p->rows - row);
+        job.column = p->column + row;
+        for (uint32_t at = 0; at < p->width; at += depth) {
+            size_t done = at / f.block * f.bytes;
+            job.first_stretch = at / STRETCH;
+            job.blocks = (int)MIN(depth, p->width - at) / f.block;
+            job.add = p->add || at;
+            pack_panel(f, &job.weights, weights + done, p->stride, job.rows, job.blocks,
+                       ahead + done * PANEL_ROWS);
             multiply_panel(f, &job, p);
         }
     }

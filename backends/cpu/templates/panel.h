@@ -94,9 +94,10 @@ KERNEL_FN void pack_chunk(traits f, vi (*restrict out)[2], const uint8_t *const 
     }
 }
 
-/* Lanes past the last of `count` rows repeat it. */
+/* Lanes past the last of `count` rows repeat it. Meanwhile fetches as many bytes as it reads, from `ahead`.
+ */
 KERNEL_FN void pack_panel(traits f, panel *restrict out, const uint8_t *weights, size_t stride,
-                          uint32_t count, int blocks) {
+                          uint32_t count, int blocks, const uint8_t *ahead) {
     const int chunks = f.block / CHUNK, chunk_steps = CHUNK / 4 * planes_of(f);
     for (int half = 0; half < 2; half++) {
         const uint8_t *rows[LANES];
@@ -106,9 +107,13 @@ KERNEL_FN void pack_panel(traits f, panel *restrict out, const uint8_t *weights,
         for (int block = 0; block < blocks; block++) {
             pack_factors(f, out, rows, (size_t)block * f.bytes, block, half);
             UNROLL
-            for (int chunk = 0; chunk < chunks; chunk++)
+            for (int chunk = 0; chunk < chunks; chunk++, ahead += LANES * f.bytes / chunks) {
+                UNROLL
+                for (int line = 0; line < LANES * f.bytes / chunks; line += CACHE_LINE)
+                    __builtin_prefetch(ahead + line, 0, 2);
                 pack_chunk(f, out->codes + (block * chunks + chunk) * chunk_steps, rows,
                            (size_t)block * f.bytes, chunk, half);
+            }
         }
     }
 }
