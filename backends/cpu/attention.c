@@ -50,6 +50,8 @@ static void plan(attention_job *job, const cpu_device *cpu, const sluice_attenti
 static const char *accepts(const cpu_device *cpu, const sluice_op *op, scratch *s) {
     if (op->attention.k_cache.format != SLUICE_F16 || op->attention.v_cache.format != SLUICE_F16)
         return "the KV cache is not F16";
+    if (op->attention.window || sluice_present(&op->attention.sinks))
+        return "windows and sinks are not implemented";
     if (op->attention.k_cache.shape[0] > MAX_HEAD)
         return "heads are larger than 512";
     plan(&(attention_job){0}, cpu, &op->attention, s);

@@ -6,11 +6,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const cpu_op *const ops[SLUICE_OP_KINDS] = {
-    [SLUICE_OP_EMBED] = &cpu_embed,       [SLUICE_OP_NORM] = &cpu_norm,
-    [SLUICE_OP_LINEAR] = &cpu_linear,     [SLUICE_OP_ROPE] = &cpu_rope,
-    [SLUICE_OP_KV_STORE] = &cpu_kv_store, [SLUICE_OP_ATTENTION] = &cpu_attention,
-    [SLUICE_OP_ROUTE] = &cpu_route,       [SLUICE_OP_EXPERTS] = &cpu_experts};
+static const cpu_op *const ops[SLUICE_OP_KINDS] = {[SLUICE_OP_EMBED] = &cpu_embed,
+                                                   [SLUICE_OP_NORM] = &cpu_norm,
+                                                   [SLUICE_OP_LINEAR] = &cpu_linear,
+                                                   [SLUICE_OP_ROPE] = &cpu_rope,
+                                                   [SLUICE_OP_KV_STORE] = &cpu_kv_store,
+                                                   [SLUICE_OP_ATTENTION] = &cpu_attention,
+                                                   [SLUICE_OP_ROUTE] = &cpu_route,
+                                                   [SLUICE_OP_EXPERTS] = &cpu_experts,
+                                                   [SLUICE_OP_COMBINE] = &cpu_combine,
+                                                   [SLUICE_OP_SLICE] = &cpu_slice,
+                                                   [SLUICE_OP_CAUSAL_CONV] = &cpu_causal_conv,
+                                                   [SLUICE_OP_DELTA] = &cpu_delta};
 
 static void explain(sluice_fault *fault, const char *reason) {
     snprintf(fault->message, sizeof fault->message, "%s", reason);

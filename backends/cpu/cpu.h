@@ -42,6 +42,6 @@ typedef struct {
 } cpu_op;
 
 extern const cpu_op cpu_embed, cpu_norm, cpu_linear, cpu_rope, cpu_kv_store, cpu_attention, cpu_route,
-    cpu_experts;
+    cpu_experts, cpu_combine, cpu_slice, cpu_causal_conv, cpu_delta;
 
 #endif

@@ -120,6 +120,14 @@ static weight_rows task_rows(const experts_job *job, const sluice_tensor *stack,
     return (weight_rows){stack, seg->matrix, first, MIN(job->task_rows, stack->shape[1] - first)};
 }
 
+/* `out` is where the result of the first of the rows lies. */
+static void add_bias(const experts_job *job, const sluice_tensor *bias, weight_rows rows, float weight,
+                     float *out) {
+    if (sluice_present(bias))
+        job->cpu->kernels.combine((float *)sluice_row(bias, rows.matrix, 0) + rows.first, NULL, out, weight,
+                                  out, rows.count);
+}
+
 static void hidden_task(void *argument, size_t index, uint32_t thread) {
     const experts_job *job = argument;
     const sluice_experts_op *op = job->op;
@@ -142,9 +150,12 @@ static void hidden_task(void *argument, size_t index, uint32_t thread) {
     }
     rows.stack = &op->up;
     product_run(&job->operands[UP], room, seg->count, rows, 0, false, NULL);
-    for (uint32_t t = 0; t < seg->count; t++)
-        job->cpu->kernels.activate((float *)sluice_row(&job->hidden, first + t, 0) + rows.first,
-                                   job->ups[thread][t], assigned[t].weight, rows.count);
+    for (uint32_t t = 0; t < seg->count; t++) {
+        float *gate = (float *)sluice_row(&job->hidden, first + t, 0) + rows.first, *up = job->ups[thread][t];
+        add_bias(job, &op->gate_bias, rows, 1, gate);
+        add_bias(job, &op->up_bias, rows, 1, up);
+        job->cpu->kernels.activate(op->activation, gate, up, assigned[t].weight, rows.count);
+    }
 }
 
 static void prepare_hidden(const cpu_device *cpu, const void *argument, size_t row) {
@@ -165,6 +176,9 @@ static void down_task(void *argument, size_t piece, uint32_t thread) {
         weight_rows rows = task_rows(job, &op->down, seg, piece);
         product_run(&job->operands[DOWN], room, seg->count, rows, rows.first, true,
                     seg < last ? sluice_row(&op->down, rows.first, seg[1].matrix) : NULL);
+        for (uint32_t t = 0; t < seg->count; t++)
+            add_bias(job, &op->down_bias, rows, job->assignments[seg->first + t].weight,
+                     room->outputs[t] + rows.first);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "list.h"
 #include "sluice_ops.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 enum {
@@ -13,6 +14,7 @@ enum {
     STRETCH = 256,     /* values in an input_block */
     ROW_MULTIPLE = 32, /* a product is fastest when its rows are a multiple of this */
     MAX_HEAD = 512,
+    FILTER_CHANNELS = 1024,
 };
 
 /* A stretch of activations, quantised for one weight format. The last of a row may be part full. */
@@ -63,13 +65,30 @@ typedef struct {
     float values[];
 } partial_attention;
 
+/* Some value channels of one head of a delta op, which do not depend on the others, over one span. */
+typedef struct {
+    const sluice_delta_op *op;
+    const sluice_span *span;
+    uint32_t head, first, count;
+} delta_strip;
+
 typedef struct {
     format_kernels formats[FORMAT_ID_LIMIT];
     void (*norm)(const float *x, const float *weight, float epsilon, float *out, size_t count);
     void (*rotate)(float *head, const float *turns, size_t pairs, sluice_rope_pairs layout);
     void (*narrow)(const float *x, uint16_t *out, size_t count); /* to F16, saturating */
-    /* gate = weight * silu(gate) * up */
-    void (*activate)(float *gate, const float *up, float weight, size_t count);
+    void (*narrow_q8_0)(const float *x, uint8_t *out, size_t count);
+    /* gate = weight * activation(gate, up) */
+    void (*activate)(sluice_activation kind, float *gate, const float *up, float weight, size_t count);
+    /* out = residual + scale * x * sigmoid(gate). Gate and residual may be NULL, and the residual `out`. */
+    void (*combine)(const float *x, const float *gate, const float *residual, float scale, float *out,
+                    size_t count);
+    /* out = silu(the sum over j of rows[j] * weights[j]), where rows of weights lie FILTER_CHANNELS apart */
+    void (*filter)(const float *const *rows, const float *weights, size_t taps, float *out, size_t count);
+    /* Leaves o in the op's output, for finish_delta to norm and gate. */
+    size_t (*scan_bytes)(uint32_t head_size);
+    void (*scan)(const delta_strip *strip, void *workspace);
+    void (*finish_delta)(const sluice_delta_op *op, size_t token);
 
     /* Writes the op's output for many queries. */
     size_t (*attend_many_bytes)(uint32_t head_size, uint32_t rows);
@@ -79,6 +98,10 @@ typedef struct {
     uint32_t attend_one_multiple;
     void (*attend_one)(const query_set *queries, uint32_t begin, uint32_t end, char *partials, size_t stride);
 } cpu_kernels;
+
+static inline float sigmoid(float x) {
+    return 1 / (1 + expf(-x));
+}
 
 /* Where a query's row starts within the op's `q` or `out`. */
 static inline float *query_row(const query_set *queries, const sluice_tensor *tensor, uint32_t row) {

@@ -39,6 +39,9 @@ static const experts_case cases[] = {
     {  32,   32, 10, 8, 330, INPUTS_EXACT,   ALL_PRESENT,  true}};
 /* clang-format on */
 
+/* Those of the cases that are repeated with biases, and the other activations. */
+static const size_t varied[] = {0, 1, 3, 6, 8, 10, 12, 13};
+
 enum { MOST_MATRICES = 12 };
 
 /* A fast exponential: its relative error, and the error near 0 that comes from clamping its argument. */
@@ -49,26 +52,42 @@ static double square(double x) {
 }
 
 /* Turns the value and variance of `up` into those of the hidden activation. */
-static void activate(double gate, double gate_variance, double *up, double *variance) {
-    double sigmoid = 1 / (1 + exp(-gate)), silu = gate * sigmoid;
-    /* The slope where the gate's error could take it: silu's second derivative is at most 1/2. */
-    double slope = MIN(1.1, fabs(sigmoid + silu * (1 - sigmoid)) + sqrt(gate_variance) / 2);
-    double silu_variance = square(slope) * gate_variance + square(SILU_RELATIVE * silu + SILU_ABSOLUTE);
-    *variance = square(silu) * *variance + (square(*up) + *variance) * silu_variance;
-    *up *= silu;
+static void activate(sluice_activation kind, double gate, double gate_variance, double *up,
+                     double *variance) {
+    reference_limit(kind, &gate, up);
+    /* The slope where the gate's error could take it. */
+    double gated = reference_gate(kind, gate), step = 2 * sqrt(gate_variance) + 1e-6;
+    double slope = MAX(fabs(reference_gate(kind, gate + step) - gated),
+                       fabs(reference_gate(kind, gate - step) - gated)) /
+                   step;
+    double gated_variance = square(slope) * gate_variance + square(SILU_RELATIVE * gated + SILU_ABSOLUTE);
+    *variance = square(gated) * *variance + (square(*up) + *variance) * gated_variance;
+    *up *= gated;
+}
+
+/* The variance of reference_project's result. A sum may start from the bias, which then adds to its rounding.
+ */
+static double *project_variance(const sluice_tensor *weight, const sluice_tensor *bias, size_t matrix,
+                                const double *x, const double *variance, size_t count, sluice_error *err) {
+    double *out = products_variance(weight, matrix, x, variance, count, err);
+    for (size_t i = 0; out && i < count * bias->shape[0]; i++)
+        out[i] += square(FLOAT_NOISE * tensor_floats(bias, matrix)[i % bias->shape[0]]);
+    return out;
 }
 
 static bool add_variance(const sluice_experts_op *op, const expert_share *share, double *sums,
                          sluice_error *err) {
     size_t width = op->x.shape[0], count = share->count, matrix = share->matrix;
     double *x = reference_gather(&op->x, share->tokens, count, err);
-    double *gate = x ? reference_multiply(&op->gate, matrix, x, count, err) : NULL;
-    double *gate_variance = gate ? products_variance(&op->gate, matrix, x, NULL, count, err) : NULL;
-    double *hidden = gate_variance ? reference_multiply(&op->up, matrix, x, count, err) : NULL;
-    double *variance = hidden ? products_variance(&op->up, matrix, x, NULL, count, err) : NULL;
+    double *gate = x ? reference_project(&op->gate, &op->gate_bias, matrix, x, count, err) : NULL;
+    double *gate_variance =
+        gate ? project_variance(&op->gate, &op->gate_bias, matrix, x, NULL, count, err) : NULL;
+    double *hidden = gate_variance ? reference_project(&op->up, &op->up_bias, matrix, x, count, err) : NULL;
+    double *variance = hidden ? project_variance(&op->up, &op->up_bias, matrix, x, NULL, count, err) : NULL;
     for (size_t i = 0; variance && i < count * op->gate.shape[1]; i++)
-        activate(gate[i], gate_variance[i], &hidden[i], &variance[i]);
-    double *out = variance ? products_variance(&op->down, matrix, hidden, variance, count, err) : NULL;
+        activate(op->activation, gate[i], gate_variance[i], &hidden[i], &variance[i]);
+    double *out =
+        variance ? project_variance(&op->down, &op->down_bias, matrix, hidden, variance, count, err) : NULL;
     bool ok = out;
     for (size_t i = 0; ok && i < count * width; i++)
         sums[share->tokens[i / width] * width + i % width] += square(share->weights[i / width]) * out[i];
@@ -97,6 +116,22 @@ static void shape(trial *t, const experts_case *c, const format_info *gate, cons
     if (trial_one_in(t, 2))
         trial_activations(t, &op->residual, width);
     trial_activations(t, &op->out, width);
+}
+
+/* The clamped activation always has the biases that drive it past its limits. */
+static void vary(trial *t, size_t turn) {
+    static const char *const notes[] = {"SwiGLU", "GEGLU", "clamped SwiGLU"};
+    sluice_experts_op *op = &t->op.experts;
+    op->activation = SLUICE_CLAMPED_SWIGLU - turn % COUNT_OF(notes);
+    trial_note(t, "%s", notes[op->activation]);
+    bool clamped = op->activation == SLUICE_CLAMPED_SWIGLU;
+    sluice_tensor hidden = tensor_make(SLUICE_F32, op->gate.shape[1], op->gate.shape[2], 1);
+    if (clamped || trial_one_in(t, 2))
+        op->gate_bias = hidden;
+    if (clamped || trial_one_in(t, 2))
+        op->up_bias = hidden;
+    if (!trial_one_in(t, 4))
+        op->down_bias = tensor_make(SLUICE_F32, op->down.shape[1], op->down.shape[2], 1);
 }
 
 /* `order` ranks the experts by popularity. */
@@ -133,10 +168,12 @@ static bool fill_routing(trial *t, const experts_case *c, sluice_error *err) {
 }
 
 static bool build(trial *t, size_t index, sluice_error *err) {
-    const experts_case *c = &cases[index];
+    const experts_case *c = &cases[index < COUNT_OF(cases) ? index : varied[index - COUNT_OF(cases)]];
     const sluice_experts_op *op = &t->op.experts;
     const format_info *gate = trial_format(t), *up = trial_one_in(t, 2) ? gate : trial_format(t);
     shape(t, c, gate, up);
+    if (index >= COUNT_OF(cases))
+        vary(t, index - COUNT_OF(cases));
     if (!trial_allocate(t, err) || !fill_routing(t, c, err))
         return false;
     products_fill_activations(t, &op->x, c->style, MAX(gate->block, up->block));
@@ -145,6 +182,10 @@ static bool build(trial *t, size_t index, sluice_error *err) {
     products_fill_weights(t, &op->gate, style);
     products_fill_weights(t, &op->up, style);
     products_fill_weights(t, &op->down, style);
+    float bias_size = op->activation == SLUICE_CLAMPED_SWIGLU ? 6 : 1;
+    fill_random(&op->gate_bias, bias_size, &t->random);
+    fill_random(&op->up_bias, bias_size, &t->random);
+    fill_random(&op->down_bias, bias_size, &t->random);
     fill_random(&op->residual, 1, &t->random);
     double *variance = trial_solve(t, err) ? reference_sum_experts(op, add_variance, err) : NULL;
     if (!variance)
@@ -155,4 +196,5 @@ static bool build(trial *t, size_t index, sluice_error *err) {
     return true;
 }
 
-const suite experts_suite = {SLUICE_OP_EXPERTS, .has_weights = true, .mixes = true, COUNT_OF(cases), build};
+const suite experts_suite = {SLUICE_OP_EXPERTS, .has_weights = true, .mixes = true,
+                             COUNT_OF(cases) + COUNT_OF(varied), build};

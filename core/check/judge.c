@@ -39,6 +39,11 @@ static bool compare_scratch(const sluice_op *op, uint64_t bytes, sluice_error *w
 static double element(uint32_t format, const uint8_t *row, size_t index) {
     if (format == SLUICE_I32)
         return ((const int32_t *)row)[index];
+    if (format == SLUICE_Q8_0) {
+        const format_info *q8_0 = format_find(format);
+        const uint8_t *block = row + index / q8_0->block * q8_0->bytes;
+        return q8_0_scale(block) * (float)(q8_0_code(block, (int)(index % q8_0->block)) - 128);
+    }
     return format == SLUICE_F16 ? f16_to_float(((const uint16_t *)row)[index]) : ((const float *)row)[index];
 }
 
@@ -46,11 +51,14 @@ static bool compare_row(const trial_operand *o, size_t row, size_t matrix, sluic
     const sluice_tensor *tensor = o->tensor;
     const uint8_t *got = sluice_row(tensor, row, matrix), *expected = o->expected + (got - o->memory.data);
     const double *tolerances = o->tolerance + (matrix * tensor->shape[1] + row) * tensor->shape[0];
-    size_t size = tensor_row_bytes(tensor) / tensor->shape[0];
+    if (!memcmp(got, expected, tensor_row_bytes(tensor)))
+        return true;
+    size_t block = tensor->format == SLUICE_I32 ? 1 : format_find(tensor->format)->block;
+    size_t size = tensor_row_bytes(tensor) / (tensor->shape[0] / block);
     for (size_t i = 0; i < tensor->shape[0]; i++) {
         double value = element(tensor->format, got, i), wanted = element(tensor->format, expected, i);
         if (fabs(value - wanted) <= tolerances[i] || isinf(tolerances[i]) ||
-            !memcmp(got + i * size, expected + i * size, size))
+            !memcmp(got + i / block * size, expected + i / block * size, size))
             continue;
         return FAIL(why, "%s[%zu,%zu,%zu] is %.9g, not %.9g (within %.2g)", o->operand->name, i, row, matrix,
                     value, wanted, tolerances[i]);

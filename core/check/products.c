@@ -6,9 +6,6 @@
 
 enum { LIMIT = 127, SMALLEST_BLOCK = 32 };
 
-/* F32 accumulation, as an error in each term. Adding 2,880 terms one by one comes to a quarter of this. */
-static const double FLOAT_NOISE = 0x1p-18;
-
 static void fill_exact(trial *t, float *x, size_t width, uint32_t block) {
     float step = 0;
     for (size_t i = 0; i < width; i++) {
@@ -45,7 +42,7 @@ static void add_zeros(trial *t, float *x, size_t width, uint32_t block) {
 
 void products_fill_activations(trial *t, const sluice_tensor *x, input_style style, uint32_t block) {
     static const char *const notes[INPUT_STYLES] = {"exact activations", "real activations", "extreme codes"};
-    trial_note(t, notes[style]);
+    trial_note(t, "%s", notes[style]);
     for (size_t token = 0; token < x->shape[1]; token++) {
         float *row = tensor_floats(x, token);
         if (style == INPUTS_EXACT)

@@ -11,6 +11,9 @@
 /* Standard deviations allowed. A right backend goes further about once in 10^11 results. */
 enum { DEVIATIONS = 7 };
 
+/* F32 accumulation, as an error in each term. Adding 2,880 terms one by one comes to a quarter of this. */
+static const double FLOAT_NOISE = 0x1p-18;
+
 typedef enum {
     INPUTS_EXACT,   /* activations that 8 bits hold exactly, so the result must be right to F32 rounding */
     INPUTS_REAL,    /* any activations, with outliers */

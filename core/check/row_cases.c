@@ -1,5 +1,5 @@
 /* The cases of the ops that treat each token alone and may only round as F32 does: embed, norm, rope,
- * kv_store and route. */
+ * kv_store, route, combine and slice. */
 #include "check/trial.h"
 
 #include <math.h>
@@ -10,7 +10,7 @@ static const double FEW_ROUNDINGS = 0x1p-21, MANY_ROUNDINGS = 0x1p-17;
 static const uint32_t widths[] = {1, 7, 32, 96, 100, 576, 768, 1408, 2304, 2880};
 static const uint32_t head_sizes[] = {16, 24, 64, 80, 128, 256};
 
-enum { WIDTHS = COUNT_OF(widths), HEAD_SIZES = COUNT_OF(head_sizes) };
+enum { WIDTHS = COUNT_OF(widths), HEAD_SIZES = COUNT_OF(head_sizes), Q8_BLOCK = 32 };
 
 static void choose_tokens(trial *t, uint32_t width) {
     t->tokens = width <= 100 && trial_one_in(t, 4) ? 600 : TRIAL_PICK(t, 1, 1, 2, 3, 4, 5, 8, 13, 33, 67);
@@ -101,15 +101,44 @@ static void add_awkward_halves(trial *t, const sluice_tensor *x) {
     }
 }
 
+/* A scale may be one step of F16 off, and a value near the middle between two codes may take either. */
+static void allow_block(const float *x, double *tolerances) {
+    double step = 0;
+    for (size_t i = 0; i < Q8_BLOCK; i++)
+        step = MAX(step, MIN(fabsf(x[i]), F16_MAX) / 127.0);
+    for (size_t i = 0; step > 0 && i < Q8_BLOCK; i++) {
+        double code = MIN(fabsf(x[i]), F16_MAX) / step, slack = MAX(step * 0x1p-10, 0x1p-24);
+        bool undecided = fabs(code - floor(code) - 0.5) <= code * 0x1p-11;
+        tolerances[i] = (code + 2) * slack + (undecided ? step : 0);
+    }
+}
+
+static void allow_codes(trial *t, const sluice_tensor *x, const sluice_tensor *cache, const int32_t *slots) {
+    size_t size = cache->shape[0];
+    for (size_t token = 0; cache->format == SLUICE_Q8_0 && token < t->tokens; token++) {
+        size_t slot = (size_t)slots[token],
+               first = slot / SLUICE_PAGE_TOKENS * cache->shape[1] + slot % SLUICE_PAGE_TOKENS;
+        for (size_t at = 0; at < x->shape[0]; at += Q8_BLOCK)
+            allow_block(tensor_floats(x, token) + at,
+                        trial_tolerances(t, cache, first + at / size * SLUICE_PAGE_TOKENS) + at % size);
+    }
+}
+
+/* Every head size, with each format for the keys and each for the values. */
 static bool build_kv_store(trial *t, size_t index, sluice_error *err) {
     sluice_kv_store_op *op = &t->op.kv_store;
-    uint32_t head_size = head_sizes[index % HEAD_SIZES], heads = TRIAL_PICK(t, 1, 2, 3);
+    uint32_t head_size = head_sizes[index / 4 % HEAD_SIZES], heads = TRIAL_PICK(t, 1, 2, 3);
+    if (index % 4)
+        head_size = roundup(head_size, Q8_BLOCK);
     choose_tokens(t, head_size * heads);
     uint32_t pages = t->tokens / SLUICE_PAGE_TOKENS + TRIAL_PICK(t, 1, 3);
     trial_activations(t, &op->k, head_size * heads);
     trial_activations(t, &op->v, head_size * heads);
     trial_growing(t, &op->slots, SLUICE_I32, 1, t->tokens);
-    op->k_cache = op->v_cache = tensor_make(SLUICE_F16, head_size, SLUICE_PAGE_TOKENS * heads, pages);
+    op->k_cache =
+        tensor_make(index & 1 ? SLUICE_Q8_0 : SLUICE_F16, head_size, SLUICE_PAGE_TOKENS * heads, pages);
+    op->v_cache =
+        tensor_make(index & 2 ? SLUICE_Q8_0 : SLUICE_F16, head_size, SLUICE_PAGE_TOKENS * heads, pages);
     const int32_t *slots = trial_shuffled(t, pages * SLUICE_PAGE_TOKENS, err);
     if (!slots || !trial_allocate(t, err))
         return false;
@@ -119,7 +148,11 @@ static bool build_kv_store(trial *t, size_t index, sluice_error *err) {
     fill_varied(t, &op->v);
     add_awkward_halves(t, &op->k);
     add_awkward_halves(t, &op->v);
-    return trial_solve(t, err);
+    if (!trial_solve(t, err))
+        return false;
+    allow_codes(t, &op->k, &op->k_cache, slots);
+    allow_codes(t, &op->v, &op->v_cache, slots);
+    return true;
 }
 
 /* Experts, and how many each token uses. */
@@ -136,7 +169,7 @@ static float make_logit(trial *t, logit_style style, bool last) {
     case TIED:
         return floorf(logit / 2);
     case ALL_NEGATIVE:
-        return logit - 200;
+        return logit - (t->op.route.gating == SLUICE_GATING_SOFTMAX ? 200 : 15);
     case MASKED:
         return last || trial_one_in(t, 8) ? logit : -INFINITY;
     case SOME_NAN:
@@ -164,9 +197,31 @@ static bool verify_ids(const trial *t, sluice_error *why) {
     return true;
 }
 
+/* F32 could rank a chosen expert and another either way. */
+static bool close_call(const sluice_route_op *op, size_t token) {
+    for (size_t place = 0; sluice_present(&op->bias) && place < op->ids.shape[0]; place++) {
+        size_t chosen = (size_t)tensor_integers(&op->ids, token)[place];
+        double score = reference_route_score(op, token, chosen);
+        const float *logits = tensor_floats(&op->logits, token), *bias = tensor_floats(&op->bias, 0);
+        for (size_t other = 0; other < op->logits.shape[0]; other++)
+            if ((logits[other] != logits[chosen] || bias[other] != bias[chosen]) &&
+                fabs(reference_route_score(op, token, other) - score) < MANY_ROUNDINGS)
+                return true;
+    }
+    return false;
+}
+
+/* Every router and style of logits with a softmax, and then with sigmoids. */
 static bool build_route(trial *t, size_t index, sluice_error *err) {
     sluice_route_op *op = &t->op.route;
-    uint32_t experts = routers[index / LOGIT_STYLES][0], used = routers[index / LOGIT_STYLES][1];
+    const uint32_t *router = routers[index / LOGIT_STYLES % COUNT_OF(routers)];
+    uint32_t experts = router[0], used = router[1];
+    if (index >= COUNT_OF(routers) * LOGIT_STYLES) {
+        op->gating = TRIAL_PICK(t, SLUICE_GATING_SIGMOID, SLUICE_GATING_RAW_SIGMOID);
+        trial_note(t, op->gating == SLUICE_GATING_SIGMOID ? "sigmoid gating" : "raw sigmoid gating");
+        if (!trial_one_in(t, 3))
+            op->bias = tensor_make(SLUICE_F32, experts, 1, 1);
+    }
     choose_tokens(t, experts);
     trial_activations(t, &op->logits, experts);
     trial_growing(t, &op->ids, SLUICE_I32, used, t->tokens);
@@ -178,10 +233,14 @@ static bool build_route(trial *t, size_t index, sluice_error *err) {
         for (size_t i = 0; i < experts; i++)
             tensor_floats(&op->logits, token)[i] =
                 make_logit(t, (index + token) % LOGIT_STYLES, i + 1 == experts);
+    /* Some are equal, so that scores can tie. */
+    for (size_t i = 0; i < op->bias.shape[0]; i++)
+        tensor_floats(&op->bias, 0)[i] =
+            index % LOGIT_STYLES == TIED && i % 2 ? 0.25f : random_signed(&t->random) / 4;
     if (!trial_solve(t, err))
         return false;
     for (size_t token = 0; token < t->tokens; token++) {
-        bool unspecified = (index + token) % LOGIT_STYLES >= SOME_NAN;
+        bool unspecified = (index + token) % LOGIT_STYLES >= SOME_NAN || close_call(op, token);
         for (size_t place = 0; place < used; place++) {
             trial_tolerances(t, &op->ids, token)[place] = unspecified ? INFINITY : 0;
             trial_tolerances(t, &op->weights, token)[place] = unspecified ? INFINITY : MANY_ROUNDINGS;
@@ -190,8 +249,54 @@ static bool build_route(trial *t, size_t index, sluice_error *err) {
     return true;
 }
 
+/* Every width with no gate, a gate for each value and a gate for each row. */
+static bool build_combine(trial *t, size_t index, sluice_error *err) {
+    sluice_combine_op *op = &t->op.combine;
+    uint32_t width = widths[index / 3];
+    choose_tokens(t, width);
+    trial_activations(t, &op->x, width);
+    if (index % 3)
+        trial_activations(t, &op->gate, index % 3 == 1 ? width : 1);
+    if (trial_one_in(t, 2))
+        trial_activations(t, &op->residual, width);
+    trial_activations(t, &op->out, width);
+    op->scale = trial_one_in(t, 3) ? 1 : 50 * random_signed(&t->random);
+    if (!trial_allocate(t, err))
+        return false;
+    fill_varied(t, &op->x);
+    fill_random(&op->gate, (float)TRIAL_PICK(t, 2, 2, 100), &t->random);
+    fill_random(&op->residual, 1, &t->random);
+    if (!trial_solve(t, err))
+        return false;
+    for (size_t token = 0; token < t->tokens; token++)
+        for (size_t i = 0; i < width; i++)
+            trial_tolerances(t, &op->out, token)[i] =
+                (index % 3 ? MANY_ROUNDINGS : FEW_ROUNDINGS) *
+                    fabsf(op->scale * tensor_floats(&op->x, token)[i]) +
+                FEW_ROUNDINGS * fabs(tensor_addend(&op->residual, token, i));
+    return true;
+}
+
+static bool build_slice(trial *t, size_t index, sluice_error *err) {
+    sluice_slice_op *op = &t->op.slice;
+    uint32_t pieces = index % 2 ? TRIAL_PICK(t, 2, 3, 16) : 1;
+    op->size = widths[index / 2] / pieces + 1;
+    op->first = TRIAL_PICK(t, 0, 3, op->size);
+    op->period = op->first + op->size + TRIAL_PICK(t, 0, 5, op->size);
+    trial_note(t, "%u from %u of every %u", op->size, op->first, op->period);
+    choose_tokens(t, op->period * pieces);
+    trial_activations(t, &op->x, op->period * pieces);
+    trial_activations(t, &op->out, op->size * pieces);
+    if (!trial_allocate(t, err))
+        return false;
+    fill_random(&op->x, 1, &t->random);
+    return trial_solve(t, err);
+}
+
 const suite embed_suite = {SLUICE_OP_EMBED, .has_weights = true, .cases = WIDTHS, build_embed};
 const suite norm_suite = {SLUICE_OP_NORM, .cases = 3 * WIDTHS, build_norm};
 const suite rope_suite = {SLUICE_OP_ROPE, .cases = 8 * HEAD_SIZES, build_rope};
-const suite kv_store_suite = {SLUICE_OP_KV_STORE, .cases = 4 * HEAD_SIZES, build_kv_store};
-const suite route_suite = {SLUICE_OP_ROUTE, .cases = COUNT_OF(routers) * LOGIT_STYLES, build_route};
+const suite kv_store_suite = {SLUICE_OP_KV_STORE, .cases = 12 * HEAD_SIZES, build_kv_store};
+const suite route_suite = {SLUICE_OP_ROUTE, .cases = 2 * COUNT_OF(routers) * LOGIT_STYLES, build_route};
+const suite combine_suite = {SLUICE_OP_COMBINE, .cases = 3 * WIDTHS, build_combine};
+const suite slice_suite = {SLUICE_OP_SLICE, .cases = 2 * WIDTHS, build_slice};

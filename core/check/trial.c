@@ -3,15 +3,15 @@
 #include "check/trial.h"
 
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 /* Both are NaN as F32, F16 and BF16. They differ, so that copying one over the other shows. */
 enum { INPUT_FILLER = 0xffff, OUTPUT_FILLER = 0x7fc1 };
 
 const suite *suite_for(sluice_op_kind kind) {
-    static const suite *const suites[] = {&embed_suite,    &norm_suite,      &linear_suite, &rope_suite,
-                                          &kv_store_suite, &attention_suite, &route_suite,  &experts_suite};
-    _Static_assert(COUNT_OF(suites) == SLUICE_OP_KINDS, "every op has a suite, in the order of their kinds");
+#define LISTED(name, NAME) [SLUICE_OP_##NAME] = &name##_suite,
+    static const suite *const suites[SLUICE_OP_KINDS] = {EACH_OP(LISTED)};
     return suites[kind];
 }
 
@@ -30,7 +30,12 @@ const format_info *trial_format(trial *t) {
     return t->format ? t->format : format_at(random_below(&t->random, count));
 }
 
-void trial_note(trial *t, const char *note) {
+void trial_note(trial *t, const char *format, ...) {
+    char note[64];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
     size_t used = strlen(t->notes);
     snprintf(t->notes + used, sizeof t->notes - used, "; %s", note);
 }
@@ -43,6 +48,25 @@ void trial_growing(trial *t, sluice_tensor *tensor, uint32_t format, uint32_t wi
 
 void trial_activations(trial *t, sluice_tensor *tensor, uint32_t width) {
     trial_growing(t, tensor, SLUICE_F32, width, t->tokens);
+}
+
+void trial_shape_spans(trial *t, sluice_tensor *tensor, const trial_span *spans) {
+    uint32_t count = 0;
+    for (; count < TRIAL_MOST_SPANS && spans[count].count; count++) {
+        t->tokens += (uint32_t)spans[count].count;
+        trial_note(t, "%d at %d", spans[count].count, spans[count].position);
+    }
+    trial_growing(t, tensor, SLUICE_I32, 4, count);
+}
+
+bool trial_fill_spans(trial *t, const sluice_tensor *tensor, const trial_span *spans, size_t sequences,
+                      sluice_error *err) {
+    const int32_t *order = trial_shuffled(t, sequences, err);
+    int32_t first = 0;
+    for (size_t i = 0; order && i < tensor->shape[1]; first += spans[i++].count)
+        *(sluice_span *)sluice_row(tensor, i, 0) =
+            (sluice_span){first, spans[i].count, spans[i].position, order[i]};
+    return order;
 }
 
 static void pad(trial *t, sluice_tensor *tensor) {
@@ -72,11 +96,8 @@ static void choose_largest(trial *t) {
         t->growing[i]->shape[1] += more;
         t->growing[i]->stride[1] += more * t->growing[i]->stride[0];
     }
-    if (more) {
-        char note[48];
-        snprintf(note, sizeof note, "supports saw %u tokens", t->tokens + more);
-        trial_note(t, note);
-    }
+    if (more)
+        trial_note(t, "supports saw %u tokens", t->tokens + more);
 }
 
 bool trial_allocate(trial *t, sluice_error *err) {

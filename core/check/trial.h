@@ -11,7 +11,7 @@
 #include "ops/fill.h"
 #include "ops/reference.h"
 
-enum { TRIAL_MOST_OPERANDS = 1 + 4 * SLUICE_MAX_PROJECTIONS };
+enum { TRIAL_MOST_OPERANDS = 1 + 4 * SLUICE_MAX_PROJECTIONS, TRIAL_MOST_SPANS = 5 };
 
 typedef struct {
     const op_operand *operand;
@@ -31,7 +31,7 @@ struct trial {
     arena memory;
     uint32_t tokens;
     bool padded; /* rows and matrices lie further apart than they need to */
-    char notes[128];
+    char notes[192];
     /* Optional: what must hold of a result beyond its tolerances. */
     bool (*verify)(const trial *t, sluice_error *why);
 
@@ -50,8 +50,8 @@ typedef struct {
     bool (*build)(trial *t, size_t index, sluice_error *err);
 } suite;
 
-extern const suite embed_suite, norm_suite, linear_suite, rope_suite, kv_store_suite, attention_suite,
-    route_suite, experts_suite;
+#define DECLARE_SUITE(name, NAME) extern const suite name##_suite;
+EACH_OP(DECLARE_SUITE)
 
 const suite *suite_for(sluice_op_kind kind);
 
@@ -69,18 +69,27 @@ uint32_t trial_pick(trial *t, const uint32_t *choices, size_t count);
 bool trial_one_in(trial *t, uint32_t chances);
 /* The trial's format, or any if it mixes them. */
 const format_info *trial_format(trial *t);
-void trial_note(trial *t, const char *note);
+__attribute__((format(printf, 2, 3))) void trial_note(trial *t, const char *format, ...);
 /* Gives an operand `rows` rows, a number that the executor varies. */
 void trial_growing(trial *t, sluice_tensor *tensor, uint32_t format, uint32_t width, uint32_t rows);
 /* The same for F32 with a row per token. */
 void trial_activations(trial *t, sluice_tensor *tensor, uint32_t width);
+/* A span that a case asks for. A list of them ends at a count of 0, or after TRIAL_MOST_SPANS. */
+typedef struct {
+    int32_t position, count;
+} trial_span;
+/* Shapes the operand for a list of spans, and sets the trial's tokens. */
+void trial_shape_spans(trial *t, sluice_tensor *tensor, const trial_span *spans);
+/* Fills it, giving the spans different sequences below `sequences`. */
+bool trial_fill_spans(trial *t, const sluice_tensor *tensor, const trial_span *spans, size_t sequences,
+                      sluice_error *err);
 /* Gives every present operand memory that is full of NaN. */
 bool trial_allocate(trial *t, sluice_error *err);
 /* The numbers below `count` in any order, in the trial's memory. */
 int32_t *trial_shuffled(trial *t, size_t count, sluice_error *err);
 /* Leaves the reference's answer in the outputs. */
 bool trial_solve(trial *t, sluice_error *err);
-/* Those of one row of an output. */
+/* Those of one row of an output, counting through all its matrices. */
 double *trial_tolerances(const trial *t, const sluice_tensor *output, size_t row);
 /* Allows each element of an output this share of the largest in its group of `group`. */
 void trial_allow_rounding(trial *t, const sluice_tensor *output, size_t group, double share);

@@ -17,6 +17,9 @@ enum {
     HEAD_SIZE = 128,
     HEADS = 32,
     KV_HEADS = 4,
+    KEY_HEADS = 16,
+    TAPS = 4,
+    CHANNELS = HEAD_SIZE * (2 * KEY_HEADS + HEADS),
     PREFILL_TOKENS = 256,
     PREFILL_DEPTH = 1024,
     DECODE_DEPTH = 4096,
@@ -78,6 +81,29 @@ static void shape_attention(bench *b) {
     op->scale = 1 / sqrtf(HEAD_SIZE);
 }
 
+static void shape_causal_conv(bench *b) {
+    sluice_causal_conv_op *op = &b->op.causal_conv;
+    op->x = activations(b, SLUICE_F32, CHANNELS);
+    op->weight = tensor_make(SLUICE_F32, TAPS, CHANNELS, 1);
+    op->spans = tensor_make(SLUICE_I32, 4, 1, 1);
+    op->state = tensor_make(SLUICE_F32, CHANNELS * (TAPS - 1), 1, 1);
+    op->out = activations(b, SLUICE_F32, CHANNELS);
+}
+
+static void shape_delta(bench *b) {
+    sluice_delta_op *op = &b->op.delta;
+    op->qkv = activations(b, SLUICE_F32, CHANNELS);
+    op->a = activations(b, SLUICE_F32, HEADS);
+    op->b = activations(b, SLUICE_F32, HEADS);
+    op->z = activations(b, SLUICE_F32, HEAD_SIZE * HEADS);
+    op->decay = op->a_bias = tensor_make(SLUICE_F32, HEADS, 1, 1);
+    op->norm = tensor_make(SLUICE_F32, HEAD_SIZE, 1, 1);
+    op->spans = tensor_make(SLUICE_I32, 4, 1, 1);
+    op->state = tensor_make(SLUICE_F32, HEAD_SIZE * HEAD_SIZE * HEADS, 1, 1);
+    op->out = activations(b, SLUICE_F32, HEAD_SIZE * HEADS);
+    op->epsilon = 1e-6f;
+}
+
 static void shape(bench *b, const workload *w, uint32_t divisor) {
     sluice_op *op = &b->op;
     uint32_t stream_rows =
@@ -118,6 +144,22 @@ static void shape(bench *b, const workload *w, uint32_t divisor) {
         op->route.ids = activations(b, SLUICE_I32, USED);
         op->route.weights = activations(b, SLUICE_F32, USED);
         break;
+    case SLUICE_OP_COMBINE:
+        op->combine = (sluice_combine_op){.x = activations(b, SLUICE_F32, HEAD_SIZE * HEADS), .scale = 1};
+        op->combine.gate = activations(b, SLUICE_F32, HEAD_SIZE * HEADS);
+        op->combine.out = activations(b, SLUICE_F32, HEAD_SIZE * HEADS);
+        break;
+    case SLUICE_OP_SLICE:
+        op->slice = (sluice_slice_op){activations(b, SLUICE_F32, 2 * HEAD_SIZE * HEADS), .size = HEAD_SIZE,
+                                      2 * HEAD_SIZE};
+        op->slice.out = activations(b, SLUICE_F32, HEAD_SIZE * HEADS);
+        break;
+    case SLUICE_OP_CAUSAL_CONV:
+        shape_causal_conv(b);
+        break;
+    case SLUICE_OP_DELTA:
+        shape_delta(b);
+        break;
     default:
         shape_experts(b, w->format, w->prefill ? PREFILL_EXPERTS : MAX(stream_rows / (3 * HIDDEN), USED));
     }
@@ -155,11 +197,14 @@ static bool prepare(bench *b, uint64_t scratch_bytes, sluice_error *err) {
             continue;
         if (!give_memory(b, tensor, err))
             return false;
-        fill(b, tensor);
+        if (!strcmp(info->operands[i].name, "spans"))
+            *(sluice_span *)sluice_row(tensor, 0, 0) =
+                (sluice_span){.count = (int32_t)b->tokens, .position = (int32_t)b->depth};
+        else
+            fill(b, tensor);
     }
-    if (b->op.kind == SLUICE_OP_ATTENTION)
-        *(sluice_span *)sluice_row(&b->op.attention.spans, 0, 0) =
-            (sluice_span){.count = (int32_t)b->tokens, .position = (int32_t)b->depth};
+    for (size_t head = 0; b->op.kind == SLUICE_OP_DELTA && head < HEADS; head++)
+        tensor_floats(&b->op.delta.decay, 0)[head] = -0.1f;
     return tensor_scratch(scratch_bytes, &b->op.scratch, err) && give_memory(b, &b->op.scratch, err);
 }
 

@@ -1,4 +1,5 @@
-/* Timing a device on the typical shapes of an op: those of Qwen3-30B-A3B. */
+/* Timing a device on the typical shapes of an op: those of Qwen3-30B-A3B, or Qwen3.5-35B-A3B's where it lacks
+ * the op. */
 #ifndef SLUICE_DEVICE_WORKLOAD_H
 #define SLUICE_DEVICE_WORKLOAD_H
 

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 
 static const op_operand operands[] = {
-    READS(experts, x),     READS(experts, ids),      READS(experts, weights),
-    READS(experts, slots), READS(experts, gate),     READS(experts, up),
-    READS(experts, down),  READS(experts, residual), WRITES(experts, out)};
+    READS(experts, x),    READS(experts, ids),       READS(experts, weights), READS(experts, slots),
+    READS(experts, gate), READS(experts, up),        READS(experts, down),    READS(experts, residual),
+    WRITES(experts, out), READS(experts, gate_bias), READS(experts, up_bias), READS(experts, down_bias)};
 
 static uint32_t expert_count(const sluice_experts_op *op) {
     return sluice_present(&op->slots) ? op->slots.shape[0] : op->gate.shape[2];
@@ -33,10 +33,15 @@ static bool check(const sluice_op *any, sluice_error *err) {
     const sluice_experts_op *op = &any->experts;
     uint32_t width = op->x.shape[0], tokens = op->x.shape[1];
     uint32_t hidden = op->gate.shape[1], matrices = op->gate.shape[2];
+    if (op->activation > SLUICE_CLAMPED_SWIGLU)
+        return FAIL(err, "activation %u is unknown", op->activation);
     return operand_floats(&op->x, "x", width, tokens, err) &&
            operand_check(&op->gate, "gate", ANY_WEIGHTS, width, hidden, matrices, err) &&
            operand_check(&op->up, "up", ANY_WEIGHTS, width, hidden, matrices, err) &&
            operand_check(&op->down, "down", ANY_WEIGHTS, hidden, width, matrices, err) &&
+           operand_optional(&op->gate_bias, "gate_bias", hidden, matrices, err) &&
+           operand_optional(&op->up_bias, "up_bias", hidden, matrices, err) &&
+           operand_optional(&op->down_bias, "down_bias", width, matrices, err) &&
            operand_optional(&op->residual, "residual", width, tokens, err) &&
            operand_floats(&op->out, "out", width, tokens, err) && check_routing(op, err);
 }
@@ -48,8 +53,11 @@ static op_cost cost(const sluice_op *any, uint32_t depth) {
     double chance =
         (double)MAX(op->ids.shape[0], 1) / expert_count(op); /* that a token picks a given expert */
     double weights = 3.0 * op->gate.shape[0] * op->gate.shape[1] * op->gate.shape[2];
-    double bytes =
-        (double)tensor_bytes(&op->gate) + (double)tensor_bytes(&op->up) + (double)tensor_bytes(&op->down);
+    const sluice_tensor *read[] = {&op->gate,      &op->up,      &op->down,
+                                   &op->gate_bias, &op->up_bias, &op->down_bias};
+    double bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(read); i++)
+        bytes += (double)tensor_bytes(read[i]);
     return (op_cost){2 * weights * chance * tokens, bytes * (1 - pow(1 - chance, tokens))};
 }
 
@@ -96,15 +104,31 @@ double *reference_sum_experts(const sluice_experts_op *op, expert_visitor *visit
     return NULL;
 }
 
+void reference_limit(sluice_activation activation, double *g, double *u) {
+    if (activation == SLUICE_CLAMPED_SWIGLU) {
+        *g = MIN(7, *g);
+        *u = MAX(-7, MIN(7, *u)) + 1;
+    }
+}
+
+double reference_gate(sluice_activation activation, double g) {
+    if (activation == SLUICE_GEGLU)
+        return g * reference_sigmoid(2 * sqrt(2 / M_PI) * (g + 0.044715 * g * g * g));
+    return g * reference_sigmoid(activation == SLUICE_CLAMPED_SWIGLU ? 1.702 * g : g);
+}
+
 static bool add_expert(const sluice_experts_op *op, const expert_share *share, double *sums,
                        sluice_error *err) {
     size_t width = op->x.shape[0], count = share->count;
     double *x = reference_gather(&op->x, share->tokens, count, err);
-    double *gate = x ? reference_multiply(&op->gate, share->matrix, x, count, err) : NULL;
-    double *hidden = gate ? reference_multiply(&op->up, share->matrix, x, count, err) : NULL;
-    for (size_t i = 0; hidden && i < count * op->gate.shape[1]; i++)
-        hidden[i] *= gate[i] / (1 + exp(-gate[i]));
-    double *out = hidden ? reference_multiply(&op->down, share->matrix, hidden, count, err) : NULL;
+    double *gate = x ? reference_project(&op->gate, &op->gate_bias, share->matrix, x, count, err) : NULL;
+    double *hidden = gate ? reference_project(&op->up, &op->up_bias, share->matrix, x, count, err) : NULL;
+    for (size_t i = 0; hidden && i < count * op->gate.shape[1]; i++) {
+        reference_limit(op->activation, &gate[i], &hidden[i]);
+        hidden[i] *= reference_gate(op->activation, gate[i]);
+    }
+    double *out =
+        hidden ? reference_project(&op->down, &op->down_bias, share->matrix, hidden, count, err) : NULL;
     bool ok = out;
     for (size_t row = 0; ok && row < count; row++)
         for (size_t i = 0; i < width; i++)

@@ -3,6 +3,8 @@
 #include "ops/operand.h"
 #include "ops/reference.h"
 
+#include <math.h>
+
 static const op_operand operands[] = {READS(kv_store, k), READS(kv_store, v), READS(kv_store, slots),
                                       WRITES(kv_store, k_cache), WRITES(kv_store, v_cache)};
 
@@ -20,12 +22,38 @@ static op_cost cost(const sluice_op *any, uint32_t depth) {
     return (op_cost){2.0 * any->kv_store.k.shape[0] * any->kv_store.k.shape[1], 0};
 }
 
+static float saturated(float x) {
+    return x > F16_MAX ? F16_MAX : x < -F16_MAX ? -F16_MAX : x;
+}
+
+typedef struct {
+    uint16_t scale;
+    int8_t codes[32];
+} q8_0_block;
+
+static void store_block(const float *x, void *out) {
+    q8_0_block block;
+    float largest = 0;
+    for (size_t i = 0; i < sizeof block.codes; i++)
+        largest = MAX(largest, fabsf(saturated(x[i])));
+    block.scale = f16_from_float(largest / 127);
+    for (size_t i = 0; i < sizeof block.codes; i++)
+        block.codes[i] = (int8_t)(largest > 0 ? lrint(127.0 * saturated(x[i]) / largest) : 0);
+    memcpy(out, &block, sizeof block);
+}
+
+void reference_store_head(const float *x, const sluice_tensor *cache, void *row) {
+    if (cache->format == SLUICE_Q8_0)
+        for (size_t block = 0; block < cache->shape[0] / 32; block++)
+            store_block(x + 32 * block, (char *)row + block * sizeof(q8_0_block));
+    else
+        for (size_t i = 0; i < cache->shape[0]; i++)
+            ((uint16_t *)row)[i] = f16_from_float(saturated(x[i]));
+}
+
 static void store(const float *x, const sluice_tensor *cache, size_t slot) {
     for (size_t head = 0; head < cache_heads(cache); head++)
-        for (size_t i = 0; i < cache->shape[0]; i++, x++)
-            cache_row(cache, slot, head)[i] = f16_from_float(*x > F16_MAX    ? F16_MAX
-                                                             : *x < -F16_MAX ? -F16_MAX
-                                                                             : *x);
+        reference_store_head(x + head * cache->shape[0], cache, cache_row(cache, slot, head));
 }
 
 static bool reference(const sluice_op *any, sluice_error *err) {

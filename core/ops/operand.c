@@ -97,16 +97,29 @@ bool operand_optional(const sluice_tensor *tensor, const char *name, uint64_t wi
     return !sluice_present(tensor) || operand_floats(tensor, name, width, rows, err);
 }
 
+static bool check_cache(const sluice_tensor *cache, const char *name, const uint32_t *shape,
+                        sluice_error *err) {
+    if (cache->format != SLUICE_F16 && cache->format != SLUICE_Q8_0)
+        return FAIL(err, "%s has type %s, not F16 or Q8_0", name, type_name(cache->format));
+    if (shape[0] % format_find(cache->format)->block)
+        return FAIL(err, "a Q8_0 cache needs heads that are a multiple of 32 wide, not %u; use F16",
+                    shape[0]);
+    return operand_check(cache, name, cache->format, shape[0], shape[1], shape[2], err);
+}
+
 bool operand_caches(const sluice_tensor *k_cache, const sluice_tensor *v_cache, sluice_error *err) {
     const uint32_t *shape = k_cache->shape;
-    if (!operand_check(k_cache, "k_cache", SLUICE_F16, shape[0], shape[1], shape[2], err) ||
-        !operand_check(v_cache, "v_cache", SLUICE_F16, shape[0], shape[1], shape[2], err))
+    if (!check_cache(k_cache, "k_cache", shape, err) || !check_cache(v_cache, "v_cache", shape, err))
         return false;
     if (shape[1] % SLUICE_PAGE_TOKENS)
         return FAIL(err, "a page has %u rows, not a multiple of %d", shape[1], SLUICE_PAGE_TOKENS);
     if (shape[2] > INT32_MAX / SLUICE_PAGE_TOKENS)
         return FAIL(err, "the cache has too many pages: %u", shape[2]);
     return true;
+}
+
+bool operand_spans(const sluice_tensor *spans, sluice_error *err) {
+    return operand_check(spans, "spans", SLUICE_I32, 4, spans->shape[1], 1, err);
 }
 
 bool operand_epsilon(float epsilon, sluice_error *err) {
@@ -117,4 +130,18 @@ bool operand_epsilon(float epsilon, sluice_error *err) {
 bool operand_index(int64_t index, uint64_t limit, const char *what, sluice_error *err) {
     return (index >= 0 && (uint64_t)index < limit) ||
            FAIL(err, "%s %" PRId64 " is not among the %" PRIu64 " that exist", what, index, limit);
+}
+
+bool operand_span_contents(const sluice_tensor *spans, uint32_t tokens, uint32_t sequences,
+                           sluice_error *err) {
+    int64_t covered = 0;
+    for (size_t i = 0; i < spans->shape[1]; i++) {
+        const sluice_span *span = sluice_row(spans, i, 0);
+        if (span->first != covered || span->count < 1 || span->position < 0)
+            return FAIL(err, "a span is empty or out of order");
+        if (!operand_index(span->sequence, sequences, "sequence", err))
+            return false;
+        covered += span->count;
+    }
+    return covered == tokens || FAIL(err, "the spans do not cover the batch");
 }

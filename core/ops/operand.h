@@ -12,7 +12,8 @@
 #define DEFINE_OP(op) const op_info op_##op = {#op, operands, COUNT_OF(operands), check, cost, reference}
 /* clang-format on */
 
-extern const op_info op_embed, op_norm, op_linear, op_rope, op_kv_store, op_attention, op_route, op_experts;
+#define DECLARE_OP(name, NAME) extern const op_info op_##name;
+EACH_OP(DECLARE_OP)
 
 /* In place of a format: any that holds weights. */
 enum { ANY_WEIGHTS = INT32_MAX };
@@ -27,8 +28,13 @@ bool operand_optional(const sluice_tensor *tensor, const char *name, uint64_t wi
                       sluice_error *err);
 /* The two halves of a KV cache agree, and hold whole heads. */
 bool operand_caches(const sluice_tensor *k_cache, const sluice_tensor *v_cache, sluice_error *err);
+/* Of its shape alone. */
+bool operand_spans(const sluice_tensor *spans, sluice_error *err);
 bool operand_epsilon(float epsilon, sluice_error *err);
 /* For references: an index read from a buffer is below `limit`. */
 bool operand_index(int64_t index, uint64_t limit, const char *what, sluice_error *err);
+/* For references: the spans cover the batch in order, and their sequences exist. */
+bool operand_span_contents(const sluice_tensor *spans, uint32_t tokens, uint32_t sequences,
+                           sluice_error *err);
 
 #endif

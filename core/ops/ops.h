@@ -5,9 +5,16 @@
 #include "base/error.h"
 #include "sluice_ops.h"
 
+/* clang-format off */
+#define EACH_OP(X)                                                                               \
+    X(embed, EMBED) X(norm, NORM) X(linear, LINEAR) X(rope, ROPE) X(kv_store, KV_STORE)          \
+    X(attention, ATTENTION) X(route, ROUTE) X(experts, EXPERTS) X(combine, COMBINE)              \
+    X(slice, SLICE) X(causal_conv, CAUSAL_CONV) X(delta, DELTA)
+/* clang-format on */
+
 typedef struct {
     double operations; /* two for each multiply-add */
-    double bytes;      /* of weights and cache that must be read */
+    double bytes;      /* of weights, cache and state that must be read */
 } op_cost;
 
 typedef struct {

@@ -6,6 +6,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+double reference_sigmoid(double x) {
+    return 1 / (1 + exp(-x));
+}
+
 double reference_dot(const float *weights, const double *x, size_t count) {
     /* Separate sums let additions overlap, which is most of the time that a check takes. */
     double sums[8] = {0}, sum = 0;
@@ -57,5 +61,13 @@ double *reference_multiply(const sluice_tensor *weight, size_t matrix, const dou
             out[vector * rows + row] = reference_dot(decoded, x + vector * width, width);
     }
     free(decoded);
+    return out;
+}
+
+double *reference_project(const sluice_tensor *weight, const sluice_tensor *bias, size_t matrix,
+                          const double *x, size_t count, sluice_error *err) {
+    double *out = reference_multiply(weight, matrix, x, count, err);
+    for (size_t i = 0; out && i < count * bias->shape[0]; i++)
+        out[i] += tensor_floats(bias, matrix)[i % bias->shape[0]];
     return out;
 }

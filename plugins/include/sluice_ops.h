@@ -80,10 +80,11 @@ typedef struct {
 
 /* A cache of keys or of values is [head_size, SLUICE_PAGE_TOKENS * kv_heads, pages], in F16 or Q8_0. Slot s
  * lies in page s / SLUICE_PAGE_TOKENS, and its head h in row h * SLUICE_PAGE_TOKENS + s % SLUICE_PAGE_TOKENS
- * there. Slots that hold no token may hold any bits. */
+ * there. Slots that hold no token may hold any bits. Keys and values may differ in format. */
 enum { SLUICE_PAGE_TOKENS = 64 };
 
-/* Writes each token's key and value to its slot. Magnitudes beyond F16's range saturate. */
+/* Writes each token's key and value to its slot. Magnitudes beyond F16's range saturate. A Q8_0 block's scale
+ * is its largest magnitude over 127, and its codes are rounded to the nearest. */
 typedef struct {
     sluice_tensor k, v;  /* [head_size * kv_heads, tokens] */
     sluice_tensor slots; /* I32 [1, tokens] */
@@ -95,7 +96,7 @@ typedef struct {
     int32_t first;    /* token of the batch */
     int32_t count;    /* at least 1 */
     int32_t position; /* of the first token within its sequence */
-    int32_t sequence; /* row of the page table */
+    int32_t sequence; /* row of the page table or the state; no other span has the same */
 } sluice_span;
 
 /* Causal attention over the cache, which already holds the batch's own tokens. Query head h reads KV head
@@ -114,10 +115,9 @@ typedef struct {
 } sluice_attention_op;
 
 typedef enum {
-    SLUICE_GATING_SOFTMAX, /* weights are the softmax of the picked logits */
-    SLUICE_GATING_SIGMOID, /* weights are the picked logits' sigmoids, over their sum or 2^-14 if that is more
-                            */
-    SLUICE_GATING_RAW_SIGMOID /* the same, not divided */
+    SLUICE_GATING_SOFTMAX,    /* weights are the softmax of the picked logits */
+    SLUICE_GATING_SIGMOID,    /* their sigmoids, over the sum of those or 2^-14 if that is more */
+    SLUICE_GATING_RAW_SIGMOID /* their sigmoids */
 } sluice_gating;
 
 /* Picks for each token the `used` experts of largest score, best first and the lower index on a tie. The
@@ -165,7 +165,7 @@ typedef struct {
     float scale;
 } sluice_combine_op;
 
-/* Takes apart projections that a file interleaves: out[h * size + i] = x[h * period + first + i], i < size.
+/* Takes apart interleaved projections: out[h * size + i] = x[h * period + first + i], i < size.
  */
 typedef struct {
     sluice_tensor x;   /* [period * pieces, tokens] */
@@ -216,6 +216,10 @@ typedef enum {
     SLUICE_OP_ATTENTION,
     SLUICE_OP_ROUTE,
     SLUICE_OP_EXPERTS,
+    SLUICE_OP_COMBINE,
+    SLUICE_OP_SLICE,
+    SLUICE_OP_CAUSAL_CONV,
+    SLUICE_OP_DELTA,
     SLUICE_OP_KINDS /* grows: decline a kind that you do not know */
 } sluice_op_kind;
 

@@ -32,7 +32,7 @@ def test_every_cpu_variant_is_right():
     report = check("--device", "cpu", "--no-timings", "-t", 3)
     assert report["devices"][-1]["variant"] == "portable"
     for variant in report["devices"]:
-        assert len({result["op"] for result in variant["results"]}) == 8
+        assert len({result["op"] for result in variant["results"]}) == 12
         assert all(result["verdict"] == "right" for result in variant["results"])
 
 
@@ -72,7 +72,14 @@ def test_timings_are_given_for_what_is_right():
         (
             "experts",
             "Q8_0",
-            {"drops_a_unit": ", not ", "fills_holes": ", not ", "forgets_late_tokens": ", not "},
+            {
+                "drops_a_unit": ", not ",
+                "fills_holes": ", not ",
+                "forgets_late_tokens": ", not ",
+                "leaves_gate_unclamped": ", not ",
+                "leaves_up_unclamped": ", not ",
+                "adds_whole_bias": ", not ",
+            },
         ),
         (
             "attention",
@@ -82,9 +89,20 @@ def test_timings_are_given_for_what_is_right():
                 "rounds_to_8_bits": ", not ",
                 "reads_stale_slots": "nan, not",
                 "skips_maximum": "nan, not",
+                "widens_window": ", not ",
+                "scales_sinks": ", not ",
             },
         ),
-        ("route", None, {"ties_high": "ids[", "repeats_on_nan": "repeated"}),
+        (
+            "route",
+            None,
+            {
+                "ties_high": "ids[",
+                "repeats_on_nan": "repeated",
+                "weighs_with_bias": "weights[",
+                "forgets_floor": "weights[",
+            },
+        ),
     ],
 )
 def test_allowed_rounding_passes_and_each_flaw_fails(op, type_name, flaws):

@@ -14,7 +14,9 @@
     X(trusts_scratch, LINEAR) X(reads_past, LINEAR) X(takes_any_feature, LINEAR) X(fails, LINEAR)          \
     X(drops_a_unit, EXPERTS) X(fills_holes, EXPERTS) X(forgets_late_tokens, EXPERTS)                       \
     X(misses_a_deep_key, ATTENTION) X(rounds_to_8_bits, ATTENTION) X(reads_stale_slots, ATTENTION)         \
-    X(skips_maximum, ATTENTION) X(ties_high, ROUTE) X(repeats_on_nan, ROUTE)
+    X(skips_maximum, ATTENTION) X(widens_window, ATTENTION) X(scales_sinks, ATTENTION)                     \
+    X(leaves_gate_unclamped, EXPERTS) X(leaves_up_unclamped, EXPERTS) X(adds_whole_bias, EXPERTS)          \
+    X(ties_high, ROUTE) X(repeats_on_nan, ROUTE) X(weighs_with_bias, ROUTE) X(forgets_floor, ROUTE)
 /* clang-format on */
 
 #define ENUMERATOR(name, op) name,
@@ -107,16 +109,31 @@ static void linear(state *s, const sluice_op *op) {
         }
 }
 
+static float sigmoid(float x) {
+    return 1 / (1 + expf(-x));
+}
+
+static float activate(const state *s, sluice_activation kind, float g, float u) {
+    if (kind == SLUICE_SWIGLU)
+        return g * sigmoid(g) * u;
+    if (kind == SLUICE_GEGLU)
+        return g * sigmoid(1.5957691f * (g + 0.044715f * g * g * g)) * u;
+    g = fminf(g, s->flaw == leaves_gate_unclamped ? INFINITY : 7);
+    return g * sigmoid(1.702f * g) * ((s->flaw == leaves_up_unclamped ? u : fmaxf(-7, fminf(u, 7))) + 1);
+}
+
 static void add_expert(state *s, const sluice_experts_op *op, size_t token, int32_t matrix, float weight) {
     multiply(s, &op->gate, matrix, floats(&op->x, token), s->gate);
     multiply(s, &op->up, matrix, floats(&op->x, token), s->up);
     for (size_t i = 0; i < op->down.shape[0]; i++)
-        s->up[i] *= s->gate[i] / (1 + expf(-s->gate[i]));
+        s->up[i] = activate(s, op->activation, s->gate[i] + optional(&op->gate_bias, matrix, i),
+                            s->up[i] + optional(&op->up_bias, matrix, i));
     if (s->flaw == drops_a_unit && op->down.shape[0] > 1000)
         s->up[1000] = 0;
     multiply(s, &op->down, matrix, s->up, s->sums);
     for (size_t i = 0; i < op->out.shape[0]; i++)
-        floats(&op->out, token)[i] += weight * s->sums[i];
+        floats(&op->out, token)[i] += weight * s->sums[i] + (s->flaw == adds_whole_bias ? 1 : weight) *
+                                                                optional(&op->down_bias, matrix, i);
 }
 
 static void experts(state *s, const sluice_experts_op *op) {
@@ -139,7 +156,7 @@ static void load_cached(state *s, const sluice_tensor *cache, const int32_t *pag
                         size_t head) {
     const void *row = sluice_row(cache, head * SLUICE_PAGE_TOKENS + position % SLUICE_PAGE_TOKENS,
                                  pages[position / SLUICE_PAGE_TOKENS]);
-    s->host->decode_row(SLUICE_F16, row, s->weights, cache->shape[0]);
+    s->host->decode_row(cache->format, row, s->weights, cache->shape[0]);
     round_to(s, s->weights, cache->shape[0], s->flaw == rounds_to_8_bits ? 127 : 2047);
 }
 
@@ -147,29 +164,36 @@ static void attend(state *s, const sluice_attention_op *op, const sluice_span *s
                    size_t head) {
     size_t size = op->k_cache.shape[0], count = (size_t)span->position + index + 1;
     size_t kv_head = head * (op->k_cache.shape[1] / SLUICE_PAGE_TOKENS) / (op->q.shape[0] / size);
+    size_t first = op->window && count > op->window ? count - op->window : 0;
+    if (s->flaw == widens_window && first % SLUICE_PAGE_TOKENS)
+        first--;
     const int32_t *pages = integers(&op->pages, span->sequence);
     float *query = s->rounded, *scores = s->sums, *out = floats(&op->out, span->first + index) + head * size;
-    float largest = -INFINITY, total = 0;
+    float sink = sluice_present(&op->sinks) ? floats(&op->sinks, 0)[head] : -INFINITY;
+    float largest = sink *= s->flaw == scales_sinks ? op->scale : 1;
     memcpy(query, floats(&op->q, span->first + index) + head * size, size * sizeof *query);
     round_to(s, query, size, 2047);
-    for (size_t at = 0; at < count; at++) {
+    for (size_t i = 0; op->k_cache.format == SLUICE_Q8_0 && i < size; i += 32)
+        round_to(s, query + i, 32, 127);
+    for (size_t at = first; at < count; at++) {
         load_cached(s, &op->k_cache, pages, at, kv_head);
         float score = 0;
         for (size_t i = 0; i < size; i++)
             score += query[i] * s->weights[i];
         largest = fmaxf(largest, scores[at] = score * op->scale);
     }
-    for (size_t at = 0; at < count; at++)
+    for (size_t at = first; at < count; at++)
         scores[at] = s->flaw == misses_a_deep_key && at == 2048
                          ? 0
                          : expf(scores[at] - (s->flaw == skips_maximum ? 0 : largest));
-    round_to(s, scores, count, 2047);
+    round_to(s, scores + first, count - first, 2047);
     if (s->flaw == reads_stale_slots && count % SLUICE_PAGE_TOKENS)
         scores[count++] = 0;
     memset(out, 0, size * sizeof *out);
-    for (size_t at = 0; at < count; at++)
+    float total = expf(sink - largest);
+    for (size_t at = first; at < count; at++)
         total += scores[at];
-    for (size_t at = 0; at < count; at++) {
+    for (size_t at = first; at < count; at++) {
         load_cached(s, &op->v_cache, pages, at, kv_head);
         for (size_t i = 0; i < size; i++)
             out[i] += scores[at] / total * s->weights[i];
@@ -187,21 +211,25 @@ static void attention(state *s, const sluice_attention_op *op) {
 
 static void route(state *s, const sluice_route_op *op, size_t token) {
     const float *logits = floats(&op->logits, token);
-    float *weights = floats(&op->weights, token), *taken = s->sums, total = 0;
+    float *weights = floats(&op->weights, token), *taken = s->sums, *scores = s->gate, total = 0;
     int32_t *ids = integers(&op->ids, token);
     memset(taken, 0, op->logits.shape[0] * sizeof *taken);
+    for (size_t e = 0; e < op->logits.shape[0]; e++)
+        scores[e] = sluice_present(&op->bias) ? sigmoid(logits[e]) + floats(&op->bias, 0)[e] : logits[e];
     for (size_t place = 0; place < op->ids.shape[0]; place++) {
         int32_t best = -1;
         for (int32_t e = 0; e < (int32_t)op->logits.shape[0]; e++)
             if (!taken[e] &&
-                (best < 0 || logits[e] > logits[best] || (s->flaw == ties_high && logits[e] == logits[best])))
+                (best < 0 || scores[e] > scores[best] || (s->flaw == ties_high && scores[e] == scores[best])))
                 best = e;
         taken[best] = s->flaw != repeats_on_nan || !isnan(logits[best]);
         ids[place] = best;
-        total += weights[place] = expf(logits[best] - logits[ids[0]]);
+        weights[place] =
+            op->gating == SLUICE_GATING_SOFTMAX ? expf(logits[best] - logits[ids[0]]) : sigmoid(logits[best]);
+        total += weights[place] += s->flaw == weighs_with_bias ? optional(&op->bias, 0, best) : 0;
     }
-    for (size_t place = 0; place < op->ids.shape[0]; place++)
-        weights[place] /= total;
+    for (size_t place = 0; op->gating != SLUICE_GATING_RAW_SIGMOID && place < op->ids.shape[0]; place++)
+        weights[place] /= s->flaw == forgets_floor ? total : fmaxf(total, 0x1p-14f);
 }
 
 static bool run(void *device, const sluice_op *op, sluice_fault *fault) {
@@ -220,7 +248,8 @@ static bool run(void *device, const sluice_op *op, sluice_fault *fault) {
 
 static bool supports(void *device, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not) {
     flaw f = ((state *)device)->flaw;
-    bool written = op->kind == SLUICE_OP_LINEAR || op->kind >= SLUICE_OP_ATTENTION;
+    bool written =
+        op->kind == SLUICE_OP_LINEAR || (op->kind >= SLUICE_OP_ATTENTION && op->kind <= SLUICE_OP_EXPERTS);
     *scratch_bytes = sizeof(float);
     *why_not = (sluice_fault){"not this device's op"};
     return (f == sound ? written : op->kind == devices[f].kind) && (!op->features || f == takes_any_feature);

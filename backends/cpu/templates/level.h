@@ -4,6 +4,7 @@
 /* clang-format off */
 #include "templates/traits.h"
 #include "templates/rows.h"
+#include "templates/delta.h"
 #include "templates/floats.h"
 #include "templates/quantise.h"
 #include "templates/panel.h"
@@ -38,7 +39,13 @@ static void fill_kernels(cpu_kernels *k) {
     k->norm = norm;
     k->rotate = rotate;
     k->narrow = narrow;
+    k->narrow_q8_0 = narrow_q8_0;
     k->activate = activate;
+    k->combine = combine;
+    k->filter = filter;
+    k->scan_bytes = scan_bytes;
+    k->scan = scan;
+    k->finish_delta = finish_delta;
     k->attend_many_bytes = attend_many_bytes;
     k->attend_many = attend_many;
     k->attend_one_multiple = 2 * LANES;
