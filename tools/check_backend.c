@@ -45,7 +45,7 @@ static void print_timing(const json_t *timing) {
 
 static void print_result(const json_t *result) {
     bool wrong = cli_number(result, "wrong") > 0;
-    printf("  %-10s %-6s %-8s %5.0f %8.0f %5.0f", cli_text(result, "op"), cli_text(result, "format"),
+    printf("  %-11s %-7s %-8s %5.0f %8.0f %5.0f", cli_text(result, "op"), cli_text(result, "format"),
            wrong ? "WRONG" : cli_text(result, "verdict"), cli_number(result, "right"),
            cli_number(result, "declined"), cli_number(result, "wrong"));
     const json_t *prefill = json_object_get(result, "prefill"), *decode = json_object_get(result, "decode");
@@ -65,7 +65,7 @@ static void print_device(const json_t *device, bool timings) {
     const char *variant = cli_text(device, "variant");
     printf("%s%s%s: %s\n", cli_text(device, "device"), *variant ? " " : "", variant,
            cli_text(device, "description"));
-    printf("  %-10s %-6s %-8s %5s %8s %5s%s\n", "op", "type", "verdict", "right", "declined", "wrong",
+    printf("  %-11s %-7s %-8s %5s %8s %5s%s\n", "op", "type", "verdict", "right", "declined", "wrong",
            timings ? "  tokens        us   GOP/s   GB/s 1 tok: us   GOP/s   GB/s" : "");
     const json_t *results = json_object_get(device, "results");
     for (size_t i = 0; i < json_array_size(results); i++)

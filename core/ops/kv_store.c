@@ -36,9 +36,10 @@ static void store_block(const float *x, void *out) {
     float largest = 0;
     for (size_t i = 0; i < sizeof block.codes; i++)
         largest = MAX(largest, fabsf(saturated(x[i])));
-    block.scale = f16_from_float(largest / 127);
+    float scale = largest / 127, inverse = isnormal(scale) ? 1 / scale : 0;
+    block.scale = f16_from_float(scale);
     for (size_t i = 0; i < sizeof block.codes; i++)
-        block.codes[i] = (int8_t)(largest > 0 ? lrint(127.0 * saturated(x[i]) / largest) : 0);
+        block.codes[i] = (int8_t)lroundf(saturated(x[i]) * inverse);
     memcpy(out, &block, sizeof block);
 }
 

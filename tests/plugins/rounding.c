@@ -190,7 +190,7 @@ static void attend(state *s, const sluice_attention_op *op, const sluice_span *s
     if (s->flaw == reads_stale_slots && count % SLUICE_PAGE_TOKENS)
         scores[count++] = 0;
     memset(out, 0, size * sizeof *out);
-    float total = expf(sink - largest);
+    float total = expf(sink - (s->flaw == skips_maximum ? 0 : largest));
     for (size_t at = first; at < count; at++)
         total += scores[at];
     for (size_t at = first; at < count; at++) {

@@ -7,15 +7,31 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define PRINT(kind_name, member, field)    \
+    if (op->kind == SLUICE_OP_##kind_name) \
+    printf("\"" #field "\": %.17g, ", (double)op->member.field)
+
+static void print_parameters(const sluice_op *op) {
+    PRINT(NORM, norm, epsilon);
+    PRINT(ROPE, rope, head_size);
+    PRINT(ROPE, rope, pairs);
+    PRINT(ROPE, rope, epsilon);
+    PRINT(ATTENTION, attention, scale);
+    PRINT(ATTENTION, attention, window);
+    PRINT(ROUTE, route, gating);
+    PRINT(EXPERTS, experts, activation);
+    PRINT(COMBINE, combine, scale);
+    PRINT(SLICE, slice, first);
+    PRINT(SLICE, slice, size);
+    PRINT(SLICE, slice, period);
+    PRINT(DELTA, delta, key_order);
+    PRINT(DELTA, delta, epsilon);
+}
+
 static void print_trial(const trial *t) {
-    const sluice_op *op = &t->op;
-    bool is_rope = op->kind == SLUICE_OP_ROPE;
-    float number = is_rope                           ? op->rope.epsilon
-                   : op->kind == SLUICE_OP_NORM      ? op->norm.epsilon
-                   : op->kind == SLUICE_OP_ATTENTION ? op->attention.scale
-                                                     : 0;
-    printf("{\"number\": %.17g, \"head_size\": %u, \"halves\": %d, \"operands\": [", number,
-           is_rope ? op->rope.head_size : 0, is_rope && op->rope.pairs == SLUICE_ROPE_HALVES);
+    putchar('{');
+    print_parameters(&t->op);
+    printf("\"operands\": [");
     const trial_operand *end = t->operands + t->operand_count;
     for (const trial_operand *o = t->operands; o < end; o++) {
         const sluice_tensor *x = o->tensor;

@@ -85,6 +85,20 @@ Test(ops, refusals_name_the_cause) {
     expect_refusal(
         (sluice_op){.kind = SLUICE_OP_ATTENTION, .attention = {floats(48, 1), cache, cache, .scale = 1}},
         "equal groups");
+    cache.format = SLUICE_Q8_0;
+    expect_refusal((sluice_op){.kind = SLUICE_OP_KV_STORE, .kv_store = {.k_cache = cache, cache}},
+                   "multiple of 32 wide, not 16");
+    expect_refusal((sluice_op){.kind = SLUICE_OP_ROUTE, .route.bias = floats(4, 1)}, "needs sigmoid gating");
+    expect_refusal((sluice_op){.kind = SLUICE_OP_ROUTE, .route.gating = 3}, "gating 3");
+    expect_refusal((sluice_op){.kind = SLUICE_OP_EXPERTS, .experts.activation = 3}, "activation 3");
+    expect_refusal((sluice_op){.kind = SLUICE_OP_SLICE, .slice = {floats(8, 1), floats(6, 1), 2, 3, 4}},
+                   "no 3 values from 2 in every 4");
+    expect_refusal((sluice_op){.kind = SLUICE_OP_CAUSAL_CONV, .causal_conv.weight = floats(9, 1)}, "9 taps");
+    sluice_tensor heads = floats(3, 1), values = floats(24, 1);
+    op = (sluice_op){.kind = SLUICE_OP_DELTA,
+                     .delta = {floats(56, 1), heads, heads, values, heads, heads, floats(8, 1),
+                               tensor_make(SLUICE_I32, 4, 1, 1), floats(192, 1), values}};
+    expect_refusal(op, "equal groups for 3 value heads of 8");
 }
 
 Test(ops, sizes_saturate) {
@@ -108,4 +122,8 @@ Test(ops, costs_count_only_the_work_done) {
     op = (sluice_op){.attention = {floats(64, 3), .k_cache = cache, cache}};
     cost = op_describe(SLUICE_OP_ATTENTION)->cost(&op, 10);
     cr_expect(cost.operations == 4 * 64 * (11 + 12 + 13) && cost.bytes == 13 * 2 * 2 * 16 * 2);
+    op.attention.window = 12;
+    cr_expect_eq(op_describe(SLUICE_OP_ATTENTION)->cost(&op, 10).operations, 4 * 64 * (11 + 12 + 12));
+    cost = op_describe(SLUICE_OP_ATTENTION)->cost(&op, 500);
+    cr_expect(cost.operations == 4 * 64 * 3 * 12 && cost.bytes == 14 * 2 * 2 * 16 * 2);
 }
