@@ -1,5 +1,21 @@
 #include "base/report.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+json_t *report_string(const char *text) {
+    json_t *string = text ? json_string(text) : json_null();
+    char *plain = text && !string ? strdup(text) : NULL;
+    if (!plain)
+        return string;
+    for (char *c = plain; *c; c++)
+        if ((unsigned char)*c > 0x7f)
+            *c = '?';
+    string = json_string(plain);
+    free(plain);
+    return string;
+}
+
 void report_append(json_t **array, json_t *item) {
     if (json_array_append_new(*array, item)) {
         json_decref(*array);
@@ -11,6 +27,6 @@ char *report_text(json_t *report, sluice_error *err) {
     char *text = json_dumps(report, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
     json_decref(report);
     if (!text)
-        FAIL(err, "cannot make the report: out of memory, or a name in it is not UTF-8");
+        FAIL_MEMORY(err);
     return text;
 }

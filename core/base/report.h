@@ -6,9 +6,12 @@
 
 #include <jansson.h>
 
+/* For text that need not be UTF-8, such as a path: if it is not, each byte beyond ASCII becomes '?'. NULL
+ * becomes null. */
+json_t *report_string(const char *text);
 /* Takes over `item`. On failure *array becomes NULL. */
 void report_append(json_t **array, json_t *item);
-/* Takes over `report`, which may be NULL, and returns its text. */
+/* Takes over `report`, which may be NULL, and returns its text for sluice_free. */
 char *report_text(json_t *report, sluice_error *err);
 
 #endif

@@ -1,8 +1,8 @@
 /* sluice_check_backend: builds each trial once, puts it to every variant of every chosen device, and reports.
  */
 #include "base/log.h"
+#include "base/report.h"
 #include "check/judge.h"
-#include "device/findings.h"
 #include "device/workload.h"
 #include "sluice_internal.h"
 
@@ -129,10 +129,10 @@ static bool add_result(session *s, const subject *who, const suite *cases, const
     json_t *result = json_pack("{ss ss? ss si si si so so}", "op", op_describe(cases->kind)->name, "format",
                                weights_name(cases, format), "verdict", verdict_name, "right",
                                t->counts[VERDICT_RIGHT], "declined", t->counts[VERDICT_DECLINED], "wrong",
-                               t->counts[VERDICT_WRONG], "case", findings_text(explained ? t->example : NULL),
-                               "reason", findings_text(explained ? t->reason.message : NULL));
-    if (!findings_append(who->results, result, err))
-        return false;
+                               t->counts[VERDICT_WRONG], "case", report_string(explained ? t->example : NULL),
+                               "reason", report_string(explained ? t->reason.message : NULL));
+    if (json_array_append_new(who->results, result))
+        return FAIL_MEMORY(err);
     s->wrong += t->counts[VERDICT_WRONG];
     if (!s->options->timings || t->worst == VERDICT_WRONG || !t->counts[VERDICT_RIGHT] ||
         (cases->has_weights && !format))
@@ -191,19 +191,15 @@ static char *report(const session *s, sluice_error *err) {
     json_t *devices = json_array();
     for (const subject *who = s->subjects; who; who = who->next) {
         const device *d = &who->instance;
-        json_t *entry =
-            json_pack("{ss so so so sO}", "device", d->info.name, "variant", findings_text(d->variant),
-                      "description", findings_text(d->info.description), "plugin",
-                      findings_text(d->plugin_path), "results", who->results);
-        if (!findings_append(devices, entry, err)) {
-            json_decref(devices);
-            return NULL;
-        }
+        report_append(&devices,
+                      json_pack("{ss so so so sO}", "device", d->info.name, "variant",
+                                report_string(d->variant), "description", report_string(d->info.description),
+                                "plugin", report_string(d->plugin_path), "results", who->results));
     }
-    return findings_finish(json_pack("{si si si so}", "wrong", s->wrong, "threads",
-                                     devices_threads(s->set, false), "threads_batch",
-                                     devices_threads(s->set, true), "devices", devices),
-                           err);
+    return report_text(json_pack("{si si si so}", "wrong", s->wrong, "threads",
+                                 devices_threads(s->set, false), "threads_batch",
+                                 devices_threads(s->set, true), "devices", devices),
+                       err);
 }
 
 char *sluice_check_backend(const sluice_config *config, const sluice_check_options *options,

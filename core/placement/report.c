@@ -14,7 +14,7 @@ static bool first_reader(const plan *p, const graph_value *value, bool *seen) {
 }
 
 static json_t *describe_tensor(const graph_node *node, const gguf_tensor *t) {
-    return json_pack("{ss si ss ss sI ss}", "name", t->name, "layer", node->layer, "role",
+    return json_pack("{so si ss ss sI ss}", "name", report_string(t->name), "layer", node->layer, "role",
                      role_name(node->role), "type", t->format->name, "bytes", (json_int_t)t->bytes, "device",
                      node->device->info.name);
 }
@@ -35,8 +35,8 @@ static json_t *describe_device(const plan *p, const device *d, bool *seen, json_
     }
     /* Working memory is shared, and counted with the CPU. */
     json_int_t work = d == plan_find_device(p, "cpu") ? (json_int_t)p->layout.work_bytes : 0;
-    return json_pack("{ss ss? sI sI sI sI}", "name", d->info.name, "variant", d->variant, "weights_bytes",
-                     weights, "kv_bytes", state, "scratch_bytes", work, "budget_bytes",
+    return json_pack("{ss so sI sI sI sI}", "name", d->info.name, "variant", report_string(d->variant),
+                     "weights_bytes", weights, "kv_bytes", state, "scratch_bytes", work, "budget_bytes",
                      (json_int_t)p->budget);
 }
 
@@ -44,9 +44,9 @@ static json_t *describe_declined(const plan *p) {
     json_t *list = json_array();
     const declined_ops *notes = (const declined_ops *)p->declined.data;
     for (size_t i = 0; i < p->declined.size / sizeof *notes; i++)
-        report_append(&list, json_pack("{ss ss si ss}", "op", op_describe(notes[i].kind)->name, "device",
+        report_append(&list, json_pack("{ss ss si so}", "op", op_describe(notes[i].kind)->name, "device",
                                        notes[i].device->info.name, "count", notes[i].count, "reason",
-                                       notes[i].reason.message));
+                                       report_string(notes[i].reason.message)));
     return list;
 }
 
@@ -98,14 +98,15 @@ static char *describe_plan(const plan *p, sluice_error *err) {
     for (size_t i = 0; i < devices_count(p->devices); i++)
         report_append(&devices, describe_device(p, devices_at(p->devices, i), seen, &tensors));
     free(seen);
-    return report_text(
-        json_pack("{s{ss ss ss si sI sI} si si si si so so so so}", "model", "path", model->path,
-                  "architecture", model->architecture, "file_type", model->file_type, "layers", model->layers,
-                  "bytes", (json_int_t)model->bytes, "parameters", (json_int_t)model->parameters, "context",
-                  (int)p->capacity.context, "sequences", (int)p->capacity.sequences, "chunk",
-                  (int)p->capacity.chunk, "threads", devices_threads(p->devices, false), "devices", devices,
-                  "tensors", tensors, "declined", describe_declined(p), "predicted", prediction),
-        err);
+    return report_text(json_pack("{s{so ss ss si sI sI} si si si si so so so so}", "model", "path",
+                                 report_string(model->path), "architecture", model->architecture, "file_type",
+                                 model->file_type, "layers", model->layers, "bytes", (json_int_t)model->bytes,
+                                 "parameters", (json_int_t)model->parameters, "context",
+                                 (int)p->capacity.context, "sequences", (int)p->capacity.sequences, "chunk",
+                                 (int)p->capacity.chunk, "threads", devices_threads(p->devices, false),
+                                 "devices", devices, "tensors", tensors, "declined", describe_declined(p),
+                                 "predicted", prediction),
+                       err);
 }
 
 char *sluice_plan_report(const sluice_model *model, const sluice_config *config, sluice_error *err) {

@@ -195,3 +195,9 @@ def test_a_written_config_gives_the_same_plan(experts, tmp_path):
     saved.write_text(sluice("plan", "-m", experts.name, *flags, "-o", "ini", cwd=experts.parent).stdout)
     assert plan("--config", saved) == plan("-m", experts, *flags)
     assert [plan("--config", saved)[key] for key in ("context", "chunk", "sequences")] == [256, 32, 2]
+
+
+def test_a_plan_can_name_a_path_that_is_not_utf8(model, tmp_path):
+    path = tmp_path / "caf\udce9.gguf"
+    path.symlink_to(model)
+    assert json.loads(sluice("plan", "-m", path, "-o", "json").stdout)["model"]["path"].endswith("caf?.gguf")
