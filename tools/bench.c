@@ -120,16 +120,23 @@ static bool prepare(benchmark *b, const test *t, sluice_error *err) {
     sluice_engine_truncate(t->engine, 0, 0);
     if (!feed(b, t, t->depth, t->depth, &ignored, err))
         return false;
+    sluice_engine_snapshot(t->engine, 0); /* so that each run can start at this depth exactly */
     char *untimed = sluice_profile_report(t->engine, err);
     bool ok = untimed;
     sluice_free(untimed);
     return ok;
 }
 
+static const char *cache_type(const benchmark *b, const char *half) {
+    const char *own = sluice_config_get(b->call->config, half);
+    return own ? own : sluice_config_get(b->call->config, "kv");
+}
+
 static json_t *describe(const benchmark *b, const test *t, sluice_error *err) {
     const sluice_model_info *model = sluice_model_describe(b->model);
     const sluice_engine_info *engine = sluice_engine_describe(t->engine);
-    const char *kv = sluice_config_get(b->call->config, "kv");
+    const char *keys = cache_type(b, "cache-type-k");
+    const char *values = cache_type(b, "cache-type-v");
     char date[32];
     struct tm parts;
     strftime(date, sizeof date, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &parts));
@@ -139,9 +146,9 @@ static json_t *describe(const benchmark *b, const test *t, sluice_error *err) {
         sluice_version(), "backends", engine->devices, "model_filename", model->path, "model_type",
         model->architecture, " ", model->file_type, "model_size", (json_int_t)model->bytes, "model_n_params",
         (json_int_t)model->parameters, "n_batch", engine->chunk, "n_ubatch", engine->chunk, "n_threads",
-        t->prompt ? engine->threads_batch : engine->threads, "type_k", kv, "type_v", kv, "flash_attn", true,
-        "n_prompt", t->prompt, "n_gen", t->generation, "n_depth", t->depth, "test_time", date, "samples_ns",
-        "samples_ts");
+        t->prompt ? engine->threads_batch : engine->threads, "type_k", keys, "type_v", values, "flash_attn",
+        true, "n_prompt", t->prompt, "n_gen", t->generation, "n_depth", t->depth, "test_time", date,
+        "samples_ns", "samples_ts");
     if (!result)
         CLI_FAIL(err, "cannot describe %s in JSON: %s", model->path, fault.text);
     return result;

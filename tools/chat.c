@@ -41,6 +41,7 @@ bool chat_run(session *s, sluice_error *err) {
     setlocale(LC_CTYPE, "C.UTF-8");
     rl_outstream = stderr;
     rl_inhibit_completion = 1;
+    s->has_more_turns = true;
     cli_log(
         "chat with %s. End a line with \\ to continue it; Ctrl-C stops a reply; /clear starts anew; /exit or "
         "Ctrl-D ends.",

@@ -76,29 +76,57 @@ static bool may_fit(const session *s, size_t length, sluice_error *err) {
     return length / longest <= s->context || refuse_length(s, "at least ", length / longest, err);
 }
 
-static bool make_prompt(session *s, const char *text, size_t length, int32_t **tokens, size_t *count,
-                        sluice_error *err) {
-    if (!s->chat)
-        return sluice_tokenize(s->vocab, text, length, SLUICE_ADD_SPECIAL | SLUICE_PARSE_SPECIAL, tokens,
-                               count, err);
-    if (!add_message(s, "user", text, length, err))
-        return false;
-    json_t *variables = json_pack("{s:O}", "messages", s->messages);
+typedef struct {
+    int32_t *tokens;
+    size_t count;
+    size_t
+        lasting; /* how many of them the next turn's prompt will start with too; 0 if that does not matter */
+} prompt;
+
+static size_t common_start(const int32_t *a, const int32_t *b, size_t most) {
+    size_t count = 0;
+    while (count < most && a[count] == b[count])
+        count++;
+    return count;
+}
+
+static bool render(const session *s, bool asks_for_reply, prompt *p, sluice_error *err) {
+    json_t *variables = json_pack("{s:O, s:o*}", "messages", s->messages, "add_generation_prompt",
+                                  asks_for_reply ? NULL : json_false());
     char *request = json_dumps(variables, JSON_COMPACT);
-    bool ok = request ? sluice_chat_prompt(s->chat, request, strlen(request), tokens, count, err)
+    bool ok = request ? sluice_chat_prompt(s->chat, request, strlen(request), &p->tokens, &p->count, err)
                       : CLI_FAIL(err, "out of memory");
     free(request);
     json_decref(variables);
     return ok;
 }
 
+/* Templates rewrite a reply once it is history, and with it the end of the prompt that asked for it. */
+static bool find_lasting_part(const session *s, prompt *p, sluice_error *err) {
+    prompt history = {0};
+    if (!render(s, false, &history, err))
+        return false;
+    p->lasting = common_start(p->tokens, history.tokens, MIN(p->count, history.count));
+    sluice_free(history.tokens);
+    return true;
+}
+
+static bool make_prompt(session *s, const char *text, size_t length, prompt *p, sluice_error *err) {
+    if (!s->chat)
+        return sluice_tokenize(s->vocab, text, length, SLUICE_ADD_SPECIAL | SLUICE_PARSE_SPECIAL, &p->tokens,
+                               &p->count, err);
+    bool takes_snapshot = s->has_more_turns && sluice_engine_describe(s->engine)->needs_snapshots;
+    return add_message(s, "user", text, length, err) && render(s, true, p, err) &&
+           (!takes_snapshot || find_lasting_part(s, p, err));
+}
+
 static size_t cached(const session *s) {
     return (size_t)sluice_engine_length(s->engine, 0);
 }
 
-static bool append(session *s, const int32_t *tokens, size_t count, sluice_error *err) {
+static bool append(session *s, const int32_t *tokens, size_t count, size_t outputs, sluice_error *err) {
     memcpy(s->tokens + cached(s), tokens, count * sizeof *tokens);
-    sluice_input input = {.tokens = tokens, .count = count, .outputs = 1, .logits = s->logits};
+    sluice_input input = {.tokens = tokens, .count = count, .outputs = outputs, .logits = s->logits};
     return sluice_engine_eval(s->engine, &input, 1, err);
 }
 
@@ -108,20 +136,23 @@ typedef struct {
     bool filled_context;
 } reply_figures;
 
-static bool read_prompt(session *s, const int32_t *prompt, size_t count, reply_figures *f,
-                        sluice_error *err) {
-    if (!count)
+static bool read_prompt(session *s, const prompt *p, reply_figures *f, sluice_error *err) {
+    if (!p->count)
         return CLI_FAIL(err, "the prompt has no tokens");
-    if (count > s->context)
-        return refuse_length(s, "", count, err);
+    if (p->count > s->context)
+        return refuse_length(s, "", p->count, err);
     /* The last token always runs again, for its logits. */
-    size_t reusable = MIN(cached(s), count - 1);
-    while (f->reused < reusable && s->tokens[f->reused] == prompt[f->reused])
-        f->reused++;
-    sluice_engine_truncate(s->engine, 0, (int32_t)f->reused);
-    f->prompt_tokens = count - f->reused;
+    size_t shared = common_start(s->tokens, p->tokens, MIN(cached(s), p->count - 1));
+    f->reused = (size_t)sluice_engine_truncate(s->engine, 0, (int32_t)shared);
+    f->prompt_tokens = p->count - f->reused;
     double start = cli_seconds();
-    bool ok = append(s, prompt + f->reused, f->prompt_tokens, err);
+    size_t lasting = MIN(p->lasting, p->count - 1);
+    if (lasting >= f->reused) {
+        if (!append(s, p->tokens + f->reused, lasting - f->reused, 0, err))
+            return false;
+        sluice_engine_snapshot(s->engine, 0);
+    }
+    bool ok = append(s, p->tokens + cached(s), p->count - cached(s), 1, err);
     f->prompt_seconds = cli_seconds() - start;
     return ok;
 }
@@ -143,7 +174,7 @@ static bool generate(session *s, text_stream *reply, reply_figures *f, sluice_er
         f->filled_context = cached(s) == s->context;
         if (f->filled_context)
             break;
-        if (!append(s, &token, 1, err))
+        if (!append(s, &token, 1, 1, err))
             return false;
         f->decode_steps++;
         f->decode_seconds = cli_seconds() - start;
@@ -164,12 +195,12 @@ static void log_figures(const session *s, const reply_figures *f) {
 }
 
 bool session_answer(session *s, const char *text, size_t length, sluice_error *err) {
-    size_t earlier_messages = json_array_size(s->messages), count = 0;
-    int32_t *prompt = NULL;
+    size_t earlier_messages = json_array_size(s->messages);
+    prompt p = {0};
     reply_figures figures = {0};
     text_stream reply = {0};
-    bool ok = may_fit(s, length, err) && make_prompt(s, text, length, &prompt, &count, err) &&
-              read_prompt(s, prompt, count, &figures, err) && generate(s, &reply, &figures, err) &&
+    bool ok = may_fit(s, length, err) && make_prompt(s, text, length, &p, err) &&
+              read_prompt(s, &p, &figures, err) && generate(s, &reply, &figures, err) &&
               text_stream_finish(&reply, err) &&
               (!s->chat || add_message(s, "assistant", reply.text ? reply.text : "", reply.length, err));
     if (ok)
@@ -177,6 +208,6 @@ bool session_answer(session *s, const char *text, size_t length, sluice_error *e
     else
         keep_messages(s, earlier_messages);
     text_stream_free(&reply);
-    sluice_free(prompt);
+    sluice_free(p.tokens);
     return ok;
 }

@@ -14,6 +14,7 @@ typedef struct {
     sluice_sampler *sampler;
     size_t context;
     size_t reply_limit;
+    bool has_more_turns; /* so that it pays to take snapshots */
     json_t *messages;
     int32_t *tokens; /* those in the KV cache, with room for a full context */
     float *logits;

@@ -28,6 +28,7 @@ struct sluice_config {
     int32_t parallel;    /* sequences */
     int32_t chunk;       /* tokens in one pass over the weights; 0: automatic. Read it with config_chunk. */
     int32_t chunk_limit; /* 0: none */
+    uint32_t key_format, value_format; /* of the KV cache */
     bool mlock;
     bool no_mmap;
 

@@ -1,6 +1,7 @@
 /* How each kind of value is checked and stored. */
 #include "config/options.h"
 #include "config/words.h"
+#include "sluice_ops.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -97,6 +98,25 @@ bool set_choice(assignment *a, sluice_error *err) {
     if (a->setting->refusal)
         return FAIL(err, "'%.100s' is not supported: %s; use %s", a->value, a->setting->refusal, nearest);
     return FAIL(err, "there is no choice '%.100s'; the nearest is %s", a->value, nearest);
+}
+
+bool set_cache_type(assignment *a, sluice_error *err) {
+    bool quantised = same_name(a->value, "q8_0");
+    if (!quantised && !same_name(a->value, "f16"))
+        return FAIL(err, "'%.100s' is not supported for the KV cache; use f16 or q8_0", a->value);
+    a->value = quantised ? "q8_0" : "f16";
+    return store(a, &(uint32_t){quantised ? SLUICE_Q8_0 : SLUICE_F16}, sizeof(uint32_t));
+}
+
+/* Sets both, and overrides a type that was given for either alone. */
+bool set_cache_types(assignment *a, sluice_error *err) {
+    static const char *const halves[] = {"cache-type-k", "cache-type-v"};
+    bool ok = set_cache_type(a, err);
+    for (size_t i = 0; ok && i < COUNT_OF(halves); i++)
+        ok = !config_given(a->config, setting_named(halves[i]), NULL) || pass_on(a, halves[i], a->value, err);
+    if (ok)
+        a->config->value_format = a->config->key_format;
+    return ok;
 }
 
 bool refuse(assignment *a, sluice_error *err) {

@@ -2,7 +2,7 @@
 #include "base/log.h"
 #include "graph/executor.h"
 #include "placement/plan.h"
-#include "state/kv_pages.h"
+#include "state/sequences.h"
 #include "weights/residence.h"
 
 #include <stdlib.h>
@@ -19,7 +19,7 @@ struct sluice_engine {
     plan plan;
     residence weights;
     executor executor;
-    kv_pages kv;
+    sequences sequences;
     input_cursor *cursors; /* one for each input of the call in progress */
     sluice_engine_info info;
 };
@@ -33,11 +33,14 @@ static bool start(sluice_engine *engine, const sluice_config *config, sluice_err
                                         .chunk = (int32_t)p->capacity.chunk,
                                         .threads = devices_threads(p->devices, false),
                                         .threads_batch = devices_threads(p->devices, true),
-                                        .devices = plan_device_names(p, err)};
+                                        .devices = plan_device_names(p, err),
+                                        .needs_snapshots = model_has_state(engine->model, STATE_WINDOW) ||
+                                                           model_has_state(engine->model, STATE_RECURRENT)};
     engine->cursors = allocate(p->capacity.sequences, sizeof *engine->cursors, err);
     return engine->info.devices && engine->cursors &&
-           kv_pages_init(&engine->kv, engine->info.context, engine->info.sequences, err) &&
-           residence_init(&engine->weights, engine->model->file, config->no_mmap, config->mlock, err) &&
+           sequences_init(&engine->sequences, engine->model, &p->graph, p->capacity, err) &&
+           residence_init(&engine->weights, engine->model->file, engine->model->runs, config->no_mmap,
+                          config->mlock, err) &&
            executor_init(&engine->executor, &p->graph, p->layout, engine->weights.shards, err);
 }
 
@@ -57,7 +60,7 @@ void sluice_engine_free(sluice_engine *engine) {
         return;
     executor_free(&engine->executor);
     residence_free(&engine->weights);
-    kv_pages_free(&engine->kv);
+    sequences_free(&engine->sequences);
     plan_free(&engine->plan);
     free(engine->cursors);
     free(engine);
@@ -72,12 +75,16 @@ static bool has_sequence(const sluice_engine *engine, int32_t sequence) {
 }
 
 int32_t sluice_engine_length(const sluice_engine *engine, int32_t sequence) {
-    return has_sequence(engine, sequence) ? engine->kv.lengths[sequence] : 0;
+    return has_sequence(engine, sequence) ? engine->sequences.each[sequence].length : 0;
 }
 
-void sluice_engine_truncate(sluice_engine *engine, int32_t sequence, int32_t length) {
+int32_t sluice_engine_truncate(sluice_engine *engine, int32_t sequence, int32_t length) {
+    return has_sequence(engine, sequence) ? sequences_truncate(&engine->sequences, sequence, length) : 0;
+}
+
+void sluice_engine_snapshot(sluice_engine *engine, int32_t sequence) {
     if (has_sequence(engine, sequence))
-        kv_pages_truncate(&engine->kv, sequence, length);
+        sequences_snapshot(&engine->sequences, sequence);
 }
 
 char *sluice_profile_report(sluice_engine *engine, sluice_error *err) {
@@ -103,23 +110,47 @@ static bool check_inputs(const sluice_engine *engine, const sluice_input *inputs
                             engine->model->dims.vocabulary);
         *total += in->count;
     }
-    if (*total > (size_t)(engine->kv.capacity - engine->kv.held))
+    if (*total > (size_t)(engine->info.context - engine->sequences.held))
         return FAIL(err, "the prompt is too long: %zu tokens > a context of %d; shorten it or raise -c",
-                    *total + engine->kv.held, engine->kv.capacity);
+                    *total + engine->sequences.held, engine->info.context);
     return true;
+}
+
+/* Appends a token to its sequence, as this row of the pass. */
+static void add_token(sluice_engine *engine, int32_t sequence, int32_t token, uint32_t row) {
+    const model_ports *ports = &engine->plan.ports;
+    int32_t position = sluice_engine_length(engine, sequence), slots[CACHE_KINDS];
+    sequences_append(&engine->sequences, sequence, slots);
+    ((int32_t *)graph_address(ports->tokens))[row] = token;
+    for (size_t kind = 0; kind < CACHE_KINDS; kind++) {
+        const cache_ports *cache = &ports->caches[kind];
+        if (!sluice_present(&cache->slots))
+            continue;
+        ((int32_t *)graph_address(cache->slots))[row] = slots[kind];
+        rope_turns(&engine->model->ropes[kind], position,
+                   (float *)graph_address(cache->turns) + (size_t)row * cache->turns.shape[0]);
+    }
+}
+
+static void show_pages(const sluice_engine *engine, int32_t sequence) {
+    size_t count = howmany(sluice_engine_length(engine, sequence), SLUICE_PAGE_TOKENS);
+    for (size_t kind = 0; kind < CACHE_KINDS; kind++) {
+        sluice_tensor port = engine->plan.ports.caches[kind].pages;
+        if (sluice_present(&port))
+            memcpy((int32_t *)graph_address(port) + (size_t)sequence * port.shape[0],
+                   kv_pages_row(&engine->sequences.caches[kind], sequence), count * sizeof(int32_t));
+    }
 }
 
 /* Adds to the pass as much of one input as `limit` tokens and the room for logits allow. */
 static void add_to_pass(sluice_engine *engine, const sluice_input *in, input_cursor *cursor, uint32_t limit,
                         pass_size *size) {
     const model_ports *ports = &engine->plan.ports;
-    int32_t *tokens = graph_address(ports->tokens), *slots = graph_address(ports->slots);
     int32_t *output_rows = graph_address(ports->output_rows);
-    float *turns = graph_address(ports->turns);
-    kv_pages *kv = &engine->kv;
     uint32_t *row = &size->rows[PER_TOKEN], *output = &size->rows[PER_OUTPUT];
-    sluice_span span = {
-        .first = (int32_t)*row, .position = kv->lengths[in->sequence], .sequence = in->sequence};
+    sluice_span span = {.first = (int32_t)*row,
+                        .position = sluice_engine_length(engine, in->sequence),
+                        .sequence = in->sequence};
     cursor->outputs_in_pass = 0;
     for (; cursor->done < in->count && *row < limit; cursor->done++, span.count++, ++*row) {
         if (in->count - cursor->done <= in->outputs) {
@@ -128,17 +159,12 @@ static void add_to_pass(sluice_engine *engine, const sluice_input *in, input_cur
             output_rows[(*output)++] = (int32_t)*row;
             cursor->outputs_in_pass++;
         }
-        tokens[*row] = in->tokens[cursor->done];
-        rope_turns(&engine->model->rope, span.position + span.count,
-                   turns + (size_t)*row * ports->turns.shape[0]);
-        slots[*row] = kv_pages_append(kv, in->sequence);
+        add_token(engine, in->sequence, in->tokens[cursor->done], *row);
     }
     if (!span.count)
         return;
     ((sluice_span *)graph_address(ports->spans))[size->rows[PER_SPAN]++] = span;
-    size_t table_row = (size_t)in->sequence * kv->row_pages;
-    memcpy((int32_t *)graph_address(ports->pages) + table_row, kv->table + table_row,
-           howmany(kv->lengths[in->sequence], SLUICE_PAGE_TOKENS) * sizeof *kv->table);
+    show_pages(engine, in->sequence);
 }
 
 static void collect_logits(sluice_engine *engine, const sluice_input *inputs, size_t count) {
@@ -169,6 +195,8 @@ static bool run_pass(sluice_engine *engine, const sluice_input *inputs, size_t c
     if (!executor_run(&engine->executor, size, (uint32_t)spans->position, err))
         return false;
     collect_logits(engine, inputs, count);
+    for (uint32_t i = 0; i < size.rows[PER_SPAN]; i++)
+        sequences_recycle(&engine->sequences, spans[i].sequence);
     return true;
 }
 
@@ -185,8 +213,8 @@ bool sluice_engine_eval(sluice_engine *engine, const sluice_input *inputs, size_
     }
     for (size_t i = 0; !ok && i < count; i++) {
         int32_t sequence = inputs[i].sequence;
-        kv_pages_truncate(&engine->kv, sequence,
-                          engine->kv.lengths[sequence] - (int32_t)engine->cursors[i].done);
+        sluice_engine_truncate(engine, sequence,
+                               sluice_engine_length(engine, sequence) - (int32_t)engine->cursors[i].done);
     }
     return ok;
 }

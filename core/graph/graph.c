@@ -44,6 +44,18 @@ sluice_tensor graph_fixed(graph *g, value_kind kind, sluice_tensor shape) {
     return add_value(g, (graph_value){.kind = kind, .rows = FIXED_ROWS}, shape);
 }
 
+sluice_tensor graph_cache(graph *g, sluice_tensor shape, bool grows) {
+    return add_value(g, (graph_value){.kind = VALUE_STATE, .rows = FIXED_ROWS, .grows = grows}, shape);
+}
+
+sluice_tensor graph_recurrent(graph *g, uint32_t floats, uint32_t sequences, uint32_t rows) {
+    sluice_tensor all = tensor_make(SLUICE_F32, floats, rows, 1);
+    graph_value value = {.kind = VALUE_STATE, .rows = FIXED_ROWS, .recurrent_row_bytes = all.stride[0]};
+    sluice_tensor seen = add_value(g, value, all);
+    seen.shape[1] = sequences;
+    return seen;
+}
+
 sluice_tensor graph_rows(graph *g, value_kind kind, uint32_t format, uint32_t width, row_kind rows) {
     return add_value(g, (graph_value){.kind = kind, .rows = rows},
                      tensor_make(format, width, g->capacity.rows[rows], 1));

@@ -31,6 +31,8 @@ struct graph_value {
     value_kind kind;
     row_kind rows;
     uint64_t bytes;
+    bool grows;                   /* a cache whose size follows the context's */
+    uint64_t recurrent_row_bytes; /* not 0 for a recurrent state */
     const gguf_tensor *weight;
     const struct graph_node *first_use, *last_use;
     void *buffer; /* set last, when memory exists */
@@ -65,6 +67,9 @@ void graph_free(graph *g);
 sluice_tensor graph_weight(graph *g, const gguf_tensor *weight);
 /* A value of one shape in every pass. */
 sluice_tensor graph_fixed(graph *g, value_kind kind, sluice_tensor shape);
+sluice_tensor graph_cache(graph *g, sluice_tensor shape, bool grows);
+/* A state of `rows` rows of floats, of which ops see the first `sequences`. */
+sluice_tensor graph_recurrent(graph *g, uint32_t floats, uint32_t sequences, uint32_t rows);
 /* A value with as many rows as the pass has tokens, outputs or spans. */
 sluice_tensor graph_rows(graph *g, value_kind kind, uint32_t format, uint32_t width, row_kind rows);
 /* A temporary with the same rows as `like`. */

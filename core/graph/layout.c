@@ -69,6 +69,7 @@ bool graph_lay_out(graph *g, graph_layout *layout, sluice_error *err) {
         } else if (value->kind == VALUE_STATE) {
             value->offset = layout->state_bytes;
             layout->state_bytes += roundup(value->bytes, PAGE_BYTES);
+            layout->growing_bytes += value->grows ? value->bytes : 0;
         }
     }
     for (graph_node *node = g->nodes; ok && node; node = node->next)

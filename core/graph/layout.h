@@ -5,8 +5,9 @@
 #include "graph/graph.h"
 
 typedef struct {
-    uint64_t state_bytes; /* the buffer of all VALUE_STATE values */
-    uint64_t work_bytes;  /* the buffer of ports, temporaries and scratch */
+    uint64_t state_bytes;   /* the buffer of all VALUE_STATE values */
+    uint64_t growing_bytes; /* the part of that which is in proportion to the context */
+    uint64_t work_bytes;    /* the buffer of ports, temporaries and scratch */
 } graph_layout;
 
 bool graph_lay_out(graph *g, graph_layout *layout, sluice_error *err);

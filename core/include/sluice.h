@@ -114,7 +114,7 @@ typedef struct {
     const char *name;
     const char *architecture;
     const char *file_type; /* "Q4_K_M" */
-    uint64_t bytes;        /* of all weights */
+    uint64_t bytes;        /* of the weights that run, so without layers for multi-token prediction */
     uint64_t parameters;
     int32_t layers;
     int32_t logits; /* floats in one row of logits */
@@ -144,13 +144,16 @@ SLUICE_API bool sluice_chat_prompt(const sluice_chat *chat, const char *request,
 
 typedef struct sluice_engine sluice_engine;
 
+enum { SLUICE_SNAPSHOTS = 4 }; /* for each sequence */
+
 typedef struct {
     int32_t context;   /* tokens that all sequences together may hold */
     int32_t sequences; /* numbered from 0 */
     int32_t chunk;     /* tokens in one pass over the weights */
     int32_t threads;
     int32_t threads_batch;
-    const char *devices; /* those in use, as "cpu (avx2)" */
+    const char *devices;  /* those in use, as "cpu (avx2)" */
+    bool needs_snapshots; /* the model has windowed or recurrent layers, which cannot be cut back freely */
 } sluice_engine_info;
 
 /* Tokens to append to one sequence. */
@@ -167,12 +170,20 @@ SLUICE_API sluice_engine *sluice_engine_new(const sluice_model *model, const slu
                                             sluice_error *err);
 SLUICE_API void sluice_engine_free(sluice_engine *engine);
 SLUICE_API const sluice_engine_info *sluice_engine_describe(const sluice_engine *engine);
-/* Runs inputs of any length, for distinct sequences, together. On failure no sequence has changed. */
+/* Runs inputs of any length, for distinct sequences, together. If the inputs are refused, nothing changes.
+ * If a device fails, each sequence is truncated to its length before the call, which leaves it shorter than
+ * that only if the engine needs snapshots and had none there. */
 SLUICE_API bool sluice_engine_eval(sluice_engine *engine, const sluice_input *inputs, size_t count,
                                    sluice_error *err);
 SLUICE_API int32_t sluice_engine_length(const sluice_engine *engine, int32_t sequence);
-/* Keeps at most the first `length` tokens of a sequence. */
-SLUICE_API void sluice_engine_truncate(sluice_engine *engine, int32_t sequence, int32_t length);
+/* Keeps at most the first `length` tokens of a sequence, and returns how many it kept; evaluate the rest
+ * again. An engine that needs snapshots goes back to the latest point that it can resume from: the sequence's
+ * end, a snapshot, or 0. With windows and no recurrent layers, the last 128 tokens evaluated are such points
+ * too. */
+SLUICE_API int32_t sluice_engine_truncate(sluice_engine *engine, int32_t sequence, int32_t length);
+/* Marks the present length as a point to resume from, until the sequence is cut shorter. One snapshot too
+ * many replaces the earliest. Their memory is part of the plan, so this cannot fail. */
+SLUICE_API void sluice_engine_snapshot(sluice_engine *engine, int32_t sequence);
 
 /* Reports, as JSON text that the caller releases with sluice_free. docs/library.md lists their fields. */
 

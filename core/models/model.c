@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #define ARCHITECTURE_ENTRY(name) &name##_architecture,
-#define ARCHITECTURE_NAME(name) " " #name
 
 static bool find_architecture(sluice_model *model, sluice_error *err) {
     static const architecture *const known[] = {ARCHITECTURES(ARCHITECTURE_ENTRY)};
@@ -17,16 +16,20 @@ static bool find_architecture(sluice_model *model, sluice_error *err) {
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (gguf_string_is(name, known[i]->name))
             model->architecture = known[i];
-    return model->architecture ||
-           FAIL(err, "architecture '%.*s' is not supported; these are:%s", (int)MIN(name.length, 64),
-                name.data, ARCHITECTURES(ARCHITECTURE_NAME));
+    if (model->architecture)
+        return true;
+    FAIL(err, "architecture '%.*s' is not supported; these are:", (int)MIN(name.length, 64), name.data);
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        FAIL(err, "%s %s", err->message, known[i]->name);
+    return false;
 }
 
 static bool read_dimensions(sluice_model *model, sluice_error *err) {
     key_reader keys = {.file = model->file, .architecture = model->architecture->name, .err = err};
     read_common_dimensions(&keys, &model->dims);
     model->architecture->read(&keys, &model->dims);
-    rope_read(&keys, &model->dims, &model->rope);
+    rope_read(&keys, &model->dims, model->ropes);
+    keys_refuse_unhandled(&keys);
     if (keys.failed)
         return false;
     const gguf_tensor *embedding = gguf_find_tensor(model->file, "token_embd.weight");
@@ -35,6 +38,10 @@ static bool read_dimensions(sluice_model *model, sluice_error *err) {
                     model->file->tensor_count ? "" : ": the file holds no weights at all");
     model->dims.vocabulary = embedding->shape[1];
     return true;
+}
+
+bool model_has_state(const sluice_model *model, state_kind kind) {
+    return memchr(model->dims.states, (int)kind, model->dims.layers);
 }
 
 bool model_build(const sluice_model *model, model_capacity capacity, graph *g, model_ports *ports,
@@ -46,28 +53,34 @@ bool model_build(const sluice_model *model, model_capacity capacity, graph *g, m
     return !g->failed || FAIL(err, "%s", g->error.message);
 }
 
-/* A tensor that nothing reads belongs to some variant of the model that would give other results. */
-static bool check_all_used(const sluice_model *model, const graph *g, sluice_error *err) {
+static bool in_draft_layer(const dimensions *d, const char *name) {
+    unsigned long layer = strncmp(name, "blk.", 4) ? 0 : strtoul(name + 4, NULL, 10);
+    return layer >= d->layers && layer < d->layers + d->draft_layers;
+}
+
+/* Any other tensor that nothing reads belongs to some variant of the model that would give other results. */
+static bool find_running_tensors(sluice_model *model, const graph *g, sluice_error *err) {
     const gguf *file = model->file;
-    bool *used = allocate(file->tensor_count, sizeof *used, err);
-    if (!used)
+    model->runs = arena_alloc(&model->memory, file->tensor_count, sizeof *model->runs, err);
+    if (!model->runs)
         return false;
     for (const graph_value *value = g->values; value; value = value->next)
         if (value->weight)
-            used[value->weight - file->tensors] = true;
-    size_t i = 0;
-    while (i < file->tensor_count && (used[i] || &file->tensors[i] == model->rope.divisors))
-        i++;
-    free(used);
-    return i == file->tensor_count || FAIL(err, "tensor %s has no place in architecture %s",
-                                           file->tensors[i].name, model->architecture->name);
+            model->runs[value->weight - file->tensors] = true;
+    for (size_t i = 0; i < file->tensor_count; i++) {
+        const gguf_tensor *t = &file->tensors[i];
+        model->runs[i] |= t == model->ropes[STATE_FULL].divisors;
+        if (!model->runs[i] && !in_draft_layer(&model->dims, t->name))
+            return FAIL(err, "tensor %s has no place in architecture %s", t->name, model->architecture->name);
+    }
+    return true;
 }
 
-static bool check_tensors(const sluice_model *model, sluice_error *err) {
+static bool check_tensors(sluice_model *model, sluice_error *err) {
     graph trial = {0};
     model_ports ports;
-    bool ok = model_build(model, (model_capacity){1, 1, 1, 1}, &trial, &ports, err) &&
-              check_all_used(model, &trial, err);
+    bool ok = model_build(model, (model_capacity){1, 1, 1, 1, SLUICE_F16, SLUICE_F16}, &trial, &ports, err) &&
+              find_running_tensors(model, &trial, err);
     graph_free(&trial);
     return ok;
 }
@@ -95,6 +108,8 @@ static bool describe(sluice_model *model, sluice_error *err) {
                                       .logits = (int32_t)model->dims.vocabulary,
                                       .trained_context = (int32_t)model->dims.context};
     for (const gguf_tensor *t = file->tensors; t < file->tensors + file->tensor_count; t++) {
+        if (!model->runs[t - file->tensors])
+            continue;
         model->info.bytes += t->bytes;
         model->info.parameters += (uint64_t)t->shape[0] * t->shape[1] * t->shape[2];
     }

@@ -4,17 +4,20 @@
 
 #include "graph/graph.h"
 #include "models/rope.h"
+#include "state/capacity.h"
+
+/* For the layers of one kind of cache; absent if the model has none. */
+typedef struct {
+    sluice_tensor turns, slots, pages;
+} cache_ports;
 
 /* What the engine fills before a pass, and the logits that it reads afterwards. */
 typedef struct {
-    sluice_tensor tokens, turns, slots, spans, pages;
+    sluice_tensor tokens, spans;
+    cache_ports caches[CACHE_KINDS];
     sluice_tensor output_rows; /* the tokens of the pass that need logits */
     sluice_tensor logits;
 } model_ports;
-
-typedef struct {
-    uint32_t chunk, outputs, sequences, context;
-} model_capacity;
 
 typedef struct {
     const sluice_model *model;
@@ -37,10 +40,12 @@ struct sluice_model {
     gguf *file;
     const architecture *architecture;
     dimensions dims;
-    rope_table rope;
+    rope_table ropes[CACHE_KINDS];
+    bool *runs; /* for each tensor of the file: false in the draft layers */
     sluice_model_info info;
 };
 
+bool model_has_state(const sluice_model *model, state_kind kind);
 /* Builds into a zeroed graph, which the caller frees even after a failure. */
 bool model_build(const sluice_model *model, model_capacity capacity, graph *g, model_ports *ports,
                  sluice_error *err);

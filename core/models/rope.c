@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+#define USUAL_BASE 1e4
+#define MAX_BASE 1e12
+
 /* The pair that makes `turns` full turns within the original context. */
 static double yarn_pair(const rope_table *rope, double base, double context, double turns) {
     return rope->pairs * log(context / (2 * M_PI * turns)) / log(base);
@@ -12,8 +15,10 @@ static void scale_yarn(key_reader *keys, const dimensions *d, double base, doubl
     double context = key_count(keys, "rope.scaling.original_context_length", 1, INT32_MAX, d->context);
     double fast = key_real(keys, "rope.scaling.yarn_beta_fast", 1e-3, 1e6, 32);
     double slow = key_real(keys, "rope.scaling.yarn_beta_slow", 1e-3, 1e6, 1);
-    double low = fmax(0, floor(yarn_pair(rope, base, context, fast)));
-    double high = fmin(d->rotated - 1, ceil(yarn_pair(rope, base, context, slow)));
+    bool rounds = key_count(keys, "rope.scaling.yarn_truncate", 0, 1, !d->smooth_yarn);
+    double low = yarn_pair(rope, base, context, fast), high = yarn_pair(rope, base, context, slow);
+    low = fmax(0, rounds ? floor(low) : low);
+    high = fmin(d->rotated - 1, rounds ? ceil(high) : high);
     for (uint32_t i = 0; i < rope->pairs; i++) {
         double blend = fmin(1, fmax(0, (i - low) / fmax(1e-3, high - low)));
         rope->frequencies[i] *= 1 - blend + blend / factor;
@@ -34,8 +39,13 @@ static bool apply_divisors(const gguf *file, rope_table *rope, sluice_error *err
     return true;
 }
 
-void rope_read(key_reader *keys, const dimensions *d, rope_table *rope) {
-    double base = key_real(keys, "rope.freq_base", 2, 1e12, 10000);
+static void start_table(const dimensions *d, double base, rope_table *rope) {
+    *rope = (rope_table){.pairs = d->rotated / 2, .magnitude = 1};
+    for (uint32_t i = 0; i < rope->pairs; i++)
+        rope->frequencies[i] = pow(base, -(double)i / rope->pairs);
+}
+
+static void scale_table(key_reader *keys, const dimensions *d, double base, rope_table *rope) {
     double old_factor = key_real(keys, "rope.scale_linear", 0, 1e6, 0);
     double factor = key_real(keys, "rope.scaling.factor", 0, 1e6, old_factor);
     gguf_string scaling = key_text(keys, "rope.scaling.type");
@@ -44,10 +54,6 @@ void rope_read(key_reader *keys, const dimensions *d, rope_table *rope) {
         return;
     if (factor == 0 || gguf_string_is(scaling, "none"))
         factor = 1;
-    rope->pairs = d->rotated / 2;
-    for (uint32_t i = 0; i < rope->pairs; i++)
-        rope->frequencies[i] = pow(base, -(double)i / rope->pairs);
-
     if (gguf_string_is(scaling, "yarn")) {
         scale_yarn(keys, d, base, factor, rope);
     } else if (!scaling.length || gguf_string_is(scaling, "linear")) {
@@ -60,6 +66,20 @@ void rope_read(key_reader *keys, const dimensions *d, rope_table *rope) {
     rope->divisors = gguf_find_tensor(keys->file, "rope_freqs.weight");
     if (rope->divisors && !keys->failed)
         keys->failed = !apply_divisors(keys->file, rope, keys->err);
+}
+
+void rope_read(key_reader *keys, const dimensions *d, rope_table ropes[CACHE_KINDS]) {
+    double base = key_real(keys, "rope.freq_base", 2, MAX_BASE, USUAL_BASE);
+    if (keys->failed)
+        return;
+    start_table(d, base, &ropes[STATE_FULL]);
+    scale_table(keys, d, base, &ropes[STATE_FULL]);
+    if (!d->window)
+        return;
+    base = key_real(keys, "rope.freq_base_swa", 2, MAX_BASE, d->unscaled_window_rope ? USUAL_BASE : base);
+    start_table(d, base, &ropes[STATE_WINDOW]);
+    if (!d->unscaled_window_rope)
+        scale_table(keys, d, base, &ropes[STATE_WINDOW]);
 }
 
 void rope_turns(const rope_table *rope, int32_t position, float *turns) {

@@ -11,7 +11,8 @@ typedef struct {
     const gguf_tensor *divisors; /* the tensor that scaled the frequencies, if any */
 } rope_table;
 
-void rope_read(key_reader *keys, const dimensions *d, rope_table *rope);
+/* One table for the layers that see everything, and one for those with a window. */
+void rope_read(key_reader *keys, const dimensions *d, rope_table ropes[CACHE_KINDS]);
 /* One row of the rope op's `turns`. */
 void rope_turns(const rope_table *rope, int32_t position, float *turns);
 

@@ -1,29 +1,33 @@
 #include "models/weights.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
-typedef struct {
-    char text[96];
-} full_name;
+tensor_name weight_name(const char *format, ...) {
+    tensor_name name;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(name.text, sizeof name.text, format, arguments);
+    va_end(arguments);
+    return name;
+}
 
-static const gguf_tensor *find(const model_builder *b, const char *name, full_name *full) {
-    if (b->graph->layer < 0)
-        snprintf(full->text, sizeof full->text, "%s", name);
-    else
-        snprintf(full->text, sizeof full->text, "blk.%d.%s", b->graph->layer, name);
-    return gguf_find_tensor(b->model->file, full->text);
+static tensor_name full_name(const model_builder *b, const char *name) {
+    return b->graph->layer < 0 ? weight_name("%s", name) : weight_name("blk.%d.%s", b->graph->layer, name);
+}
+
+static const gguf_tensor *find(const model_builder *b, const char *name) {
+    return gguf_find_tensor(b->model->file, full_name(b, name).text);
 }
 
 bool has_weight(const model_builder *b, const char *name) {
-    full_name full;
-    return find(b, name, &full);
+    return find(b, name);
 }
 
 sluice_tensor weight_stack(model_builder *b, const char *name, uint32_t in, uint32_t out, uint32_t matrices) {
-    full_name full;
-    const gguf_tensor *t = find(b, name, &full);
+    const gguf_tensor *t = find(b, name);
     if (!t) {
-        graph_fail(b->graph, "tensor %s is missing", full.text);
+        graph_fail(b->graph, "tensor %s is missing", full_name(b, name).text);
         return (sluice_tensor){0};
     }
     if (t->shape[0] != in || t->shape[1] != out || t->shape[2] != matrices)
@@ -36,10 +40,19 @@ sluice_tensor weight_matrix(model_builder *b, const char *name, uint32_t in, uin
     return weight_stack(b, name, in, out, 1);
 }
 
-sluice_tensor weight_vector(model_builder *b, const char *name, uint32_t width) {
-    full_name full;
-    const gguf_tensor *t = find(b, name, &full);
+sluice_tensor weight_floats(model_builder *b, const char *name, uint32_t width, uint32_t rows) {
+    const gguf_tensor *t = find(b, name);
     if (t && t->format->id != FORMAT_F32)
         graph_fail(b->graph, "tensor %s is %s, but norms and biases must be F32", t->name, t->format->name);
-    return weight_matrix(b, name, width, 1);
+    return weight_matrix(b, name, width, rows);
+}
+
+sluice_tensor weight_vector(model_builder *b, const char *name, uint32_t width) {
+    return weight_floats(b, name, width, 1);
+}
+
+sluice_tensor weight_bias(model_builder *b, const char *stem, uint32_t width, uint32_t rows, bool required) {
+    tensor_name name = weight_name("%s.bias", stem);
+    return required || has_weight(b, name.text) ? weight_floats(b, name.text, width, rows)
+                                                : (sluice_tensor){0};
 }

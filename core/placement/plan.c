@@ -19,7 +19,9 @@ static bool plan_for_context(plan *p, const sluice_config *config, uint32_t cont
     p->capacity = (model_capacity){.chunk = chunk,
                                    .outputs = MIN(chunk, OUTPUTS_PER_PASS),
                                    .sequences = (uint32_t)config->parallel,
-                                   .context = context};
+                                   .context = context,
+                                   .key_format = config->key_format,
+                                   .value_format = config->value_format};
     graph_free(&p->graph);
     buffer_free(&p->declined);
     return model_build(p->model, p->capacity, &p->graph, &p->ports, err) && plan_assign(p, config, err) &&
@@ -39,8 +41,10 @@ static const device_settings *tightest_limit(const sluice_config *config) {
 
 /* The longest context, up to the present one, that leaves the weights room to stay in memory. */
 static uint32_t affordable_context(const plan *p, uint64_t spare) {
-    double room = (double)p->budget - (double)(p->model->info.bytes + p->layout.work_bytes + spare);
-    double tokens = room / (double)p->layout.state_bytes * p->capacity.context;
+    const graph_layout *layout = &p->layout;
+    uint64_t fixed = p->model->info.bytes + layout->work_bytes + layout->state_bytes - layout->growing_bytes;
+    double room = (double)p->budget - (double)(fixed + spare);
+    double tokens = room / (double)MAX(layout->growing_bytes, 1) * p->capacity.context;
     if (tokens >= p->capacity.context)
         return p->capacity.context;
     return MIN(p->capacity.context, (uint32_t)MAX(tokens, LEAST_DEFAULT_CONTEXT) / 1024 * 1024);

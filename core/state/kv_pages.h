@@ -1,30 +1,31 @@
-/* The paged KV cache's bookkeeping: which pages hold each sequence's tokens. All layers share one table. */
+/* A paged KV cache's bookkeeping: which pages hold each sequence's tokens. All layers that see everything
+ * share one table, and all those with a window another. */
 #ifndef SLUICE_STATE_KV_PAGES_H
 #define SLUICE_STATE_KV_PAGES_H
 
 #include "base/error.h"
-#include "sluice_ops.h"
+#include "state/capacity.h"
 
 typedef struct {
-    int32_t capacity; /* tokens, over all sequences */
-    int32_t held;
-    int32_t row_pages; /* the width of the table */
-    int32_t *table;    /* [sequence][row_pages] */
-    int32_t *lengths;
+    int32_t window;      /* 0: none */
+    int32_t row_pages;   /* the width of the table */
+    int32_t *table;      /* [sequence][row_pages]; -1 for a page that fell behind the window */
     int32_t *free_pages; /* a stack, so that the pages touched before are used again first */
     int32_t free_count;
 } kv_pages;
 
-/* The most pages that `sequences` sequences of `capacity` tokens in all can need. */
-static inline int32_t kv_pages_needed(int32_t capacity, int32_t sequences) {
-    return howmany(capacity, SLUICE_PAGE_TOKENS) + sequences - 1;
-}
-
 /* Call kv_pages_free even after a failure. */
-bool kv_pages_init(kv_pages *kv, int32_t capacity, int32_t sequences, sluice_error *err);
+bool kv_pages_init(kv_pages *kv, model_capacity capacity, uint32_t window, sluice_error *err);
 void kv_pages_free(kv_pages *kv);
-/* Lengthens a sequence by one token, for which there must be room, and returns that token's slot. */
-int32_t kv_pages_append(kv_pages *kv, int32_t sequence);
-void kv_pages_truncate(kv_pages *kv, int32_t sequence, int32_t length);
+int32_t *kv_pages_row(const kv_pages *kv, int32_t sequence);
+/* The slot for the token that comes after `length` others, for which there must be room. */
+int32_t kv_pages_append(kv_pages *kv, int32_t sequence, int32_t length);
+void kv_pages_truncate(kv_pages *kv, int32_t sequence, int32_t old_length, int32_t length);
+
+/* Frees the pages that neither the sequence's end nor any of its snapshots can see. */
+void kv_pages_recycle(kv_pages *kv, int32_t sequence, int32_t length,
+                      const int32_t snapshots[SLUICE_SNAPSHOTS]);
+/* The greatest length, up to this one, for which the next token's window is still held. */
+int32_t kv_pages_resumable(const kv_pages *kv, int32_t sequence, int32_t length);
 
 #endif

@@ -9,27 +9,37 @@
 #define PIECE_BYTES (2 * MIB)
 
 /* Each piece leaves the mapping as soon as it is copied, so the weights are never resident twice. */
-static bool copy_shards(residence *r, const gguf *file, sluice_error *err) {
-    uint64_t total = 0, done = 0;
+static void copy_tensor(const mapping *shard, const gguf_tensor *t, uint8_t *copy) {
+    for (uint64_t at = t->offset, end = at + t->bytes; at < end;) {
+        uint64_t piece = at / PIECE_BYTES * PIECE_BYTES, size = MIN(piece + PIECE_BYTES, end) - at;
+        memcpy(copy + at, shard->data + at, size);
+        madvise((void *)(shard->data + piece), MIN(PIECE_BYTES, shard->size - piece), MADV_DONTNEED);
+        at += size;
+    }
+}
+
+static bool copy_shards(residence *r, const gguf *file, const bool *needed, sluice_error *err) {
+    uint64_t room = 0, total = 0, done = 0;
     for (size_t i = 0; i < file->shard_count; i++)
-        total += roundup(file->shards[i].size, PIECE_BYTES);
-    if (!region_new(&r->copy, total, true, "a copy of the weights", err))
+        room += roundup(file->shards[i].size, PIECE_BYTES);
+    if (!region_new(&r->copy, room, true, "a copy of the weights", err))
         return false;
-    for (size_t i = 0; i < file->shard_count; i++) {
-        const mapping *shard = &file->shards[i];
-        r->shards[i] = r->copy.data + done;
-        for (size_t at = 0; at < shard->size; at += PIECE_BYTES) {
-            size_t size = MIN(PIECE_BYTES, shard->size - at);
-            memcpy(r->copy.data + done, shard->data + at, size);
-            madvise((void *)(shard->data + at), size, MADV_DONTNEED);
-            done += PIECE_BYTES;
-            log_progress("reading the weights", "B", done, total);
-        }
+    for (size_t i = 0, at = 0; i < file->shard_count; at += roundup(file->shards[i].size, PIECE_BYTES), i++)
+        r->shards[i] = r->copy.data + at;
+    for (size_t i = 0; i < file->tensor_count; i++)
+        total += needed[i] ? file->tensors[i].bytes : 0;
+    for (const gguf_tensor *t = file->tensors; t < file->tensors + file->tensor_count; t++) {
+        if (!needed[t - file->tensors])
+            continue;
+        copy_tensor(&file->shards[t->shard], t, (uint8_t *)r->shards[t->shard]);
+        done += t->bytes;
+        log_progress("reading the weights", "B", done, total);
     }
     return true;
 }
 
-bool residence_init(residence *r, const gguf *file, bool copy, bool lock, sluice_error *err) {
+bool residence_init(residence *r, const gguf *file, const bool *needed, bool copy, bool lock,
+                    sluice_error *err) {
     *r = (residence){.shards = allocate(file->shard_count, sizeof *r->shards, err)};
     if (!r->shards)
         return false;
@@ -38,10 +48,10 @@ bool residence_init(residence *r, const gguf *file, bool copy, bool lock, sluice
         /* Where the file system can, it then reads and maps in huge pages: fewer faults and TLB misses. */
         madvise((void *)r->shards[i], file->shards[i].size, MADV_HUGEPAGE);
     }
-    if (copy && !copy_shards(r, file, err))
+    if (copy && !copy_shards(r, file, needed, err))
         return false;
-    for (size_t i = 0; lock && i < file->shard_count; i++)
-        if (mlock(r->shards[i], file->shards[i].size))
+    for (const gguf_tensor *t = file->tensors; lock && t < file->tensors + file->tensor_count; t++)
+        if (needed[t - file->tensors] && mlock(r->shards[t->shard] + t->offset, t->bytes))
             return FAIL_ERRNO(err, "cannot lock the weights in memory (raise 'ulimit -l', or drop --mlock)");
     return true;
 }

@@ -10,8 +10,9 @@ typedef struct {
     region copy;
 } residence;
 
-/* Call residence_free even after a failure. */
-bool residence_init(residence *r, const gguf *file, bool copy, bool lock, sluice_error *err);
+/* Copies and locks only the tensors that are `needed`. Call residence_free even after a failure. */
+bool residence_init(residence *r, const gguf *file, const bool *needed, bool copy, bool lock,
+                    sluice_error *err);
 void residence_free(residence *r);
 
 #endif

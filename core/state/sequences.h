@@ -1,0 +1,34 @@
+/* What the engine remembers of its sequences: their lengths, their pages, and the snapshots that let windows
+ * and recurrent states go back. */
+#ifndef SLUICE_STATE_SEQUENCES_H
+#define SLUICE_STATE_SEQUENCES_H
+
+#include "models/model.h"
+#include "state/kv_pages.h"
+
+typedef struct {
+    int32_t length;
+    int32_t snapshots[SLUICE_SNAPSHOTS]; /* the length at each; 0 where unused */
+} sequence_state;
+
+typedef struct {
+    sequence_state *each;
+    int32_t count;
+    int32_t held; /* tokens, over all sequences */
+    kv_pages caches[CACHE_KINDS];
+    const graph *recurrent; /* the graph, if it has recurrent states */
+} sequences;
+
+/* `g` is the model's graph for this capacity. Call sequences_free even after a failure. */
+bool sequences_init(sequences *s, const sluice_model *model, const graph *g, model_capacity capacity,
+                    sluice_error *err);
+void sequences_free(sequences *s);
+/* Lengthens a sequence by one token, for which there must be room, and gives its slot in each cache. */
+void sequences_append(sequences *s, int32_t sequence, int32_t slots[CACHE_KINDS]);
+/* Frees what has fallen behind the window. Must follow each pass that the sequence was in. */
+void sequences_recycle(sequences *s, int32_t sequence);
+/* These two are as in sluice.h. */
+void sequences_snapshot(sequences *s, int32_t sequence);
+int32_t sequences_truncate(sequences *s, int32_t sequence, int32_t length);
+
+#endif
