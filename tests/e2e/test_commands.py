@@ -8,10 +8,12 @@ import re
 import select
 import statistics
 import subprocess
+import termios
+import time
 
 import pytest
+from checkpoints import save_model
 from harness import BUILD, ROOT, llama_cpp, refusal, sluice, trained_folder
-from small_experts import small_experts
 
 QUESTION = "What is the capital of France?"
 
@@ -25,7 +27,10 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def experts(tmp_path_factory):
-    return small_experts(tmp_path_factory.mktemp("experts"))
+    folder = tmp_path_factory.mktemp("experts")
+    save_model(folder, "qwen3_moe")
+    sluice("convert", folder, folder / "experts.gguf")
+    return folder / "experts.gguf"
 
 
 def run(model, *flags, **options):
@@ -108,6 +113,10 @@ class Terminal:
         while not re.search(until, shown.decode(errors="replace")):
             assert select.select([self.keyboard], [], [], 120)[0], shown
             shown += os.read(self.keyboard, 4096)
+        # libedit prints its prompt just before it takes over the keys, and a Ctrl-D in between would be lost.
+        while shown.endswith((b"> ", b"\n. ")) and termios.tcgetattr(self.keyboard)[3] & termios.ICANON:
+            assert self.process.poll() is None
+            time.sleep(0.01)
         return shown.decode(errors="replace")
 
 
@@ -149,7 +158,7 @@ def test_bench_has_llama_benchs_tests_and_keys(experts):
     assert [[row[key] for key in same] for row in ours] == [[row[key] for key in same] for row in theirs]
     for row in ours:
         assert {key: type(value) for key, value in row.items()} == {key: type(theirs[0][key]) for key in row}
-        rates = [1e9 * (row["n_prompt"] + row["n_gen"]) / time for time in row["samples_ns"]]
+        rates = [1e9 * (row["n_prompt"] + row["n_gen"]) / taken for taken in row["samples_ns"]]
         assert len(rates) == 3 and row["samples_ts"] == pytest.approx(rates, rel=1e-4)
         assert row["avg_ts"] == pytest.approx(statistics.mean(rates), rel=1e-4)
         assert row["stddev_ts"] == pytest.approx(statistics.stdev(row["samples_ts"]), rel=1e-4)

@@ -4,8 +4,8 @@ import re
 import struct
 
 import pytest
+from checkpoints import save_model
 from harness import llama_cpp, refusal, sluice, trained_folder
-from small_experts import small_experts
 
 TEXT = """\
 A sluice is a channel with a gate that holds water back or lets it through. Millers built them to keep a
@@ -51,13 +51,15 @@ def test_perplexity_and_divergence_agree(folder):
 
 
 def test_a_chunk_longer_than_one_batch_of_logits(tmp_path):
-    (tmp_path / "text").write_text(TEXT * 8)
-    flags = ("-m", small_experts(tmp_path), "-f", "text", "-c", 601, "--chunks", 2)
+    save_model(tmp_path, "qwen3_moe", max_position_embeddings=1024)
+    sluice("convert", tmp_path, tmp_path / "model", "--type", "F32")
+    (tmp_path / "text").write_text(TEXT * 2)
+    flags = ("-m", "model", "-f", "text", "-c", 601, "--chunks", 2)
     ours, theirs = (
         sluice("perplexity", *flags, cwd=tmp_path),
         llama_cpp("llama-perplexity", *flags, cwd=tmp_path),
     )
-    assert figures("PPL", ours) == pytest.approx(figures("PPL", theirs), rel=2e-3)
+    assert figures("PPL", ours) == pytest.approx(figures("PPL", theirs), rel=1e-4)
 
 
 def test_bad_input(folder):
