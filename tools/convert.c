@@ -4,9 +4,11 @@
 
 #include <stdlib.h>
 
-static const sluice_option flags[] = {
-    {.name = "type", .value = "TYPE", .help = "F32, F16, BF16, Q8_0, Q4_0 or Q4_K_M", .initial = "Q8_0"},
-    {0}};
+static const sluice_option flags[] = {{.name = "type",
+                                       .value = "TYPE",
+                                       .help = "F32, F16, BF16, Q8_0, Q4_0, Q4_K_M or MXFP4_MOE",
+                                       .initial = "Q8_0"},
+                                      {0}};
 
 static int run(const cli_call *call, sluice_error *err) {
     /* "auto" reads as 0, which means the same. */

@@ -7,9 +7,10 @@
 static const sluice_option flags[] = {
     {.name = "type",
      .value = "TYPE",
-     .help = "F32, F16, BF16, Q8_0, Q4_0 or Q4_K_M; the preset's usual one if absent"},
+     .help = "a mix such as Q4_K_M, or one format for all matrices; the preset's usual mix if absent"},
     {.name = "layers", .value = "N", .help = "how many layers to make; all if absent"},
     {.name = "seed", .value = "N", .help = "the seed of the weights", .initial = "1"},
+    {.name = "headers-only", .help = "leave out the weights: a file for `sluice plan` that takes no space"},
     {.name = "list", .help = "print the presets"},
     {0}};
 
@@ -28,8 +29,11 @@ static int run(const cli_call *call, sluice_error *err) {
     if (!cli_integer(call, "layers", 1, INT32_MAX, &layers, err) ||
         !cli_integer(call, "seed", 0, INT64_MAX, &seed, err))
         return CLI_USAGE;
-    return cli_status(sluice_synth(call->operands[0], call->operands[1], cli_value(call, "type"),
-                                   (int32_t)layers, (uint64_t)seed, err));
+    sluice_synth_options options = {.type = cli_value(call, "type"),
+                                    .layers = (int32_t)layers,
+                                    .seed = (uint64_t)seed,
+                                    .headers_only = cli_given(call, "headers-only")};
+    return cli_status(sluice_synth(call->operands[0], call->operands[1], &options, err));
 }
 
 const cli_command synth_command = {.name = "synth",

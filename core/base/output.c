@@ -69,12 +69,17 @@ static bool create(output *out, sluice_error *err) {
     return out->fd >= 0 || cannot_write(out, err);
 }
 
-static bool reserve(output *out, sluice_error *err) {
-    /* Passing this limit raises a signal, which would end the program without a word. */
+/* Passing this limit raises a signal, which would end the program without a word. */
+static bool check_size_limit(const output *out, sluice_error *err) {
     struct rlimit limit;
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && out->size > limit.rlim_cur)
-        return FAIL(err, "cannot write %s: its %" PRIu64 " bytes pass the file size limit; raise 'ulimit -f'",
-                    out->path, out->size);
+    return getrlimit(RLIMIT_FSIZE, &limit) || out->size <= limit.rlim_cur ||
+           FAIL(err, "cannot write %s: its %" PRIu64 " bytes pass the file size limit; raise 'ulimit -f'",
+                out->path, out->size);
+}
+
+static bool reserve(output *out, sluice_error *err) {
+    if (!check_size_limit(out, err))
+        return false;
     /* Asked first, since a failing fallocate fills the disk for everyone on its way. */
     struct statvfs disk;
     if (!fstatvfs(out->fd, &disk) && disk.f_blocks && out->size > (uint64_t)disk.f_bavail * disk.f_frsize) {
@@ -126,6 +131,14 @@ bool output_write(output *out, const void *bytes, size_t size, sluice_error *err
             return false;
     }
     return true;
+}
+
+bool output_add_hole(output *out, uint64_t size, sluice_error *err) {
+    if (!flush(out, err))
+        return false;
+    out->size += size;
+    out->flushed += size;
+    return check_size_limit(out, err) && (!ftruncate(out->fd, (off_t)out->flushed) || cannot_write(out, err));
 }
 
 /* A link cannot replace a file, so replacing goes by way of the passing name. */

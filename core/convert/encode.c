@@ -135,11 +135,32 @@ static float extreme(const float values[FIT_LANES], float largest) {
     return largest;
 }
 
-static void encode_q4_k(const float *weights, uint8_t *out, size_t count) {
-    for (; count; count -= 256, weights += 256, out += 144) {
+static void encode_q5_1(const float *weights, uint8_t *out, size_t count) {
+    for (size_t done = 0; done < count; done += 32 * FIT_LANES) {
+        int blocks = (int)MIN((count - done) / 32, FIT_LANES);
+        fit_groups groups;
+        uint8_t codes[FIT_LANES][32];
+        fit_load(&groups, weights + done, blocks, 32, 0, 31);
+        fit_lines lines = fit_scales_and_offsets(&groups);
+        for (int block = 0; block < blocks; block++) {
+            lines.scale[block] = store_step(out + block * 24, lines.scale[block] * 31, 31);
+            lines.offset[block] = store_step(out + block * 24 + 2, lines.offset[block], 1);
+        }
+        fit_codes(&groups, &lines, (uint8_t *)codes);
+        for (int block = 0; block < blocks; block++, out += 24) {
+            pack_fifth_bits(codes[block], out + 4);
+            pack_nibbles(codes[block], out + 8, 16);
+        }
+    }
+}
+
+/* Q4_K and Q5_K. */
+static void encode_offset_blocks(const float *weights, uint8_t *out, size_t count, int bits) {
+    const int bytes = 16 + 32 * bits;
+    for (; count; count -= 256, weights += 256, out += bytes) {
         fit_groups groups;
         uint8_t codes[256];
-        fit_load(&groups, weights, 8, 32, 0, 15);
+        fit_load(&groups, weights, 8, 32, 0, (1 << bits) - 1);
         fit_lines ideal = fit_scales_and_offsets(&groups);
         grid g = {store_step(out, extreme(ideal.scale, 0), 63),
                   -store_step(out + 2, fabsf(extreme(ideal.offset, 0)), 63), 0, 63};
@@ -148,9 +169,22 @@ static void encode_q4_k(const float *weights, uint8_t *out, size_t count) {
             out[4 + i] = (uint8_t)(six.scale[i] | six.scale[4 + i] >> 4 << 6);
             out[8 + i] = (uint8_t)(six.offset[i] | six.offset[4 + i] >> 4 << 6);
             out[12 + i] = (uint8_t)((six.scale[4 + i] & 15) | six.offset[4 + i] << 4);
-            pack_nibbles(codes + 64 * i, out + 16 + 32 * i, 32);
+            pack_nibbles(codes + 64 * i, out + bytes - 128 + 32 * i, 32);
+        }
+        for (int i = 0; bits == 5 && i < 32; i++) {
+            out[16 + i] = 0;
+            for (int group = 0; group < 8; group++)
+                out[16 + i] |= (uint8_t)(codes[32 * group + i] >> 4 << group);
         }
     }
+}
+
+static void encode_q4_k(const float *weights, uint8_t *out, size_t count) {
+    encode_offset_blocks(weights, out, count, 4);
+}
+
+static void encode_q5_k(const float *weights, uint8_t *out, size_t count) {
+    encode_offset_blocks(weights, out, count, 5);
 }
 
 static void encode_q6_k(const float *weights, uint8_t *out, size_t count) {
@@ -176,12 +210,42 @@ static void encode_q6_k(const float *weights, uint8_t *out, size_t count) {
     }
 }
 
-/* Block formats keep their scales in F16. */
+/* Picks the nearest of 0, 1/2, 1, 3/2, 2, 3, 4 and 6 times 2^(exponent - 127). Returns the squared error. */
+static float fp4_codes(const float *restrict weights, int exponent, uint8_t *restrict codes) {
+    float inverse = float_from_bits((uint32_t)(255 - exponent) << 23), errors[32], sum = 0;
+    for (int i = 0; i < 32; i++) {
+        float size = fabsf(weights[i]) * inverse; /* in halves */
+        int code = (size > 0.5f) + (size > 1.5f) + (size > 2.5f) + (size > 3.5f) + (size > 5) + (size > 7) +
+                   (size > 10);
+        errors[i] = size - (float)(code + (code > 4) * (code - 4) + (code > 6) * 2);
+        codes[i] = (uint8_t)(code | (weights[i] < 0) << 3);
+    }
+    for (int i = 0; i < 32; i++)
+        sum += errors[i] * errors[i];
+    return sum;
+}
+
+/* With the scale that puts the largest weight between 4 and 8, it may be clipped at 6; the next is coarser.
+ * One of the two is exact for weights that were MXFP4 before. */
+static void encode_mxfp4(const float *weights, uint8_t *out, size_t count) {
+    for (; count; count -= 32, weights += 32, out += 17) {
+        int exponent = MAX((int)(float_to_bits(encode_largest(weights, 32)) >> 23) - 2, 1);
+        uint8_t codes[2][32];
+        bool coarser =
+            4 * fp4_codes(weights, exponent + 1, codes[1]) < fp4_codes(weights, exponent, codes[0]);
+        out[0] = (uint8_t)(exponent + coarser);
+        pack_nibbles(codes[coarser], out + 1, 16);
+    }
+}
+
+/* Most block formats keep their scales in F16. */
 static const encoder encoders[] = {
     {FORMAT_F32, FLT_MAX, encode_f32},       {FORMAT_F16, F16_MAX, encode_f16},
     {FORMAT_BF16, 0x1.fep127f, encode_bf16}, {FORMAT_Q8_0, F16_MAX, encode_q8_0},
     {FORMAT_Q4_0, F16_MAX, encode_q4_0},     {FORMAT_Q5_0, F16_MAX, encode_q5_0},
     {FORMAT_Q4_K, F16_MAX, encode_q4_k},     {FORMAT_Q6_K, F16_MAX, encode_q6_k},
+    {FORMAT_Q5_1, F16_MAX, encode_q5_1},     {FORMAT_Q5_K, F16_MAX, encode_q5_k},
+    {FORMAT_MXFP4, 0x1p126f, encode_mxfp4},
 };
 
 const encoder *encoder_find(uint32_t format) {

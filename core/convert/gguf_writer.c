@@ -136,7 +136,7 @@ static bool pad(gguf_writer *writer, uint64_t position, sluice_error *err) {
     return output_write(writer->file, zeros, roundup(position, ALIGNMENT) - position, err);
 }
 
-bool gguf_write_header(gguf_writer *writer, const char *path, sluice_error *err) {
+static bool start_file(gguf_writer *writer, const char *path, uint64_t reserved_data, sluice_error *err) {
     if (writer->broken)
         return FAIL(err, "%s", writer->failure.message);
     const struct {
@@ -147,11 +147,20 @@ bool gguf_write_header(gguf_writer *writer, const char *path, sluice_error *err)
     uint64_t header_bytes = sizeof start + writer->keys.size + writer->table.size;
     if (!check_replaceable(path, err))
         return false;
-    writer->file = output_open(path, roundup(header_bytes, ALIGNMENT) + writer->data_bytes, err);
+    writer->file = output_open(path, roundup(header_bytes, ALIGNMENT) + reserved_data, err);
     return writer->file && output_write(writer->file, &start, sizeof start, err) &&
            output_write(writer->file, writer->keys.data, writer->keys.size, err) &&
            output_write(writer->file, writer->table.data, writer->table.size, err) &&
            pad(writer, header_bytes, err);
+}
+
+bool gguf_write_header(gguf_writer *writer, const char *path, sluice_error *err) {
+    return start_file(writer, path, writer->data_bytes, err);
+}
+
+bool gguf_write_hollow(gguf_writer *writer, const char *path, sluice_error *err) {
+    return start_file(writer, path, 0, err) && output_add_hole(writer->file, writer->data_bytes, err) &&
+           output_commit(writer->file, err);
 }
 
 static void report(const gguf_writer *writer) {

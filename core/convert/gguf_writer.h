@@ -29,5 +29,7 @@ bool gguf_write_header(gguf_writer *writer, const char *path, sluice_error *err)
 bool gguf_write_data(gguf_writer *writer, const void *bytes, size_t size, sluice_error *err);
 /* After the last tensor: gives the file its name. */
 bool gguf_write_end(gguf_writer *writer, sluice_error *err);
+/* Instead of those three: the whole file, with a hole that reads as zeros in place of the data. */
+bool gguf_write_hollow(gguf_writer *writer, const char *path, sluice_error *err);
 
 #endif

@@ -1,10 +1,16 @@
-/* A Hugging Face config.json as a blueprint. */
+/* What a config.json says about a model. */
 #ifndef SLUICE_CONVERT_HF_CONFIG_H
 #define SLUICE_CONVERT_HF_CONFIG_H
 
-#include "convert/blueprint.h"
+#include "convert/families.h"
 
-/* Refuses, by name, any setting under which the converted model would compute something else. */
-bool hf_config_read(const char *path, blueprint *model, sluice_error *err);
+typedef struct {
+    const hf_family *family;
+    blueprint model;
+    uint32_t scale_block[2]; /* the columns and rows of FP8 weights that share a scale, if blocks do */
+} hf_config;
+
+/* Refuses settings that a GGUF file would not reproduce. Errors name the file. */
+bool hf_config_read(const char *path, hf_config *out, sluice_error *err);
 
 #endif

@@ -3,11 +3,12 @@
 
 #include "convert/hf_tokens.h"
 #include "text/spellings.h"
+#include "weights/json_file.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-#define MAX_FILE_BYTES (256 * MIB)
+#define MAX_TEMPLATE_BYTES (16 * MIB)
 #define TEMPLATE_KEY "tokenizer.chat_template"
 
 typedef struct {
@@ -21,25 +22,19 @@ typedef struct {
     sluice_error *err;
 } conversion;
 
-/* Leaves text->data NULL if the folder has no such file. */
-static bool read_text(conversion *c, const char *name, buffer *text) {
-    const char *path = arena_printf(&c->memory, c->err, "%s/%s", c->folder, name);
-    return path && ((access(path, F_OK) && errno == ENOENT) || file_read(path, MAX_FILE_BYTES, text, c->err));
+/* Leaves *path NULL if the folder has no such file. */
+static bool locate(conversion *c, const char *name, const char **path) {
+    const char *whole = arena_printf(&c->memory, c->err, "%s/%s", c->folder, name);
+    *path = whole && (!access(whole, F_OK) || errno != ENOENT) ? whole : NULL;
+    return whole;
 }
 
 static bool read_json(conversion *c, const char *name, json_t **out) {
-    buffer text = {0};
-    bool ok = read_text(c, name, &text);
-    if (ok && text.data) {
-        json_error_t why;
-        /* model_max_length is often 1e30, written out as an integer. */
-        *out = json_loads(text.data + strspn(text.data, "\xef\xbb\xbf"),
-                          JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &why);
-        ok = *out || FAIL(c->err, "%s/%s:%d: not valid JSON (%s); download it again", c->folder, name,
-                          why.line, why.text);
-    }
-    buffer_free(&text);
-    return ok;
+    const char *path;
+    if (!locate(c, name, &path))
+        return false;
+    *out = path ? json_file_read(path, c->err) : NULL;
+    return *out || !path;
 }
 
 static bool read_tokenizer(conversion *c, uint32_t rows) {
@@ -55,6 +50,13 @@ static bool read_tokenizer(conversion *c, uint32_t rows) {
     return (hf_pipeline_read(c->tokenizer, &c->pipeline, c->err) &&
             hf_tokens_read(c->tokenizer, c->settings, &c->pipeline, rows, &c->tokens, c->err)) ||
            FAIL_WITHIN(c->err, "%s/tokenizer.json", c->folder);
+}
+
+/* A multimodal model may name its tokens in either place. */
+static const json_t *model_setting(const conversion *c, const char *key) {
+    const json_t *value = json_object_get(c->model, key);
+    return value && !json_is_null(value) ? value
+                                         : json_object_get(json_object_get(c->model, "text_config"), key);
 }
 
 static void write_tokens(const conversion *c) {
@@ -80,7 +82,7 @@ static void write_tokens(const conversion *c) {
 static int32_t write_role(const conversion *c, const char *key, const json_t *own, const char *spelled,
                           const char *numbered) {
     const json_t *sources[] = {own, json_object_get(c->settings, spelled),
-                               json_object_get(c->generation, numbered), json_object_get(c->model, numbered)};
+                               json_object_get(c->generation, numbered), model_setting(c, numbered)};
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         int32_t token = hf_tokens_find(&c->tokens, json_is_array(sources[i]) ? json_array_get(sources[i], 0)
                                                                              : sources[i]);
@@ -102,7 +104,7 @@ static bool write_enders(conversion *c, int32_t eos) {
     static const char *const spare_keys[] = {GGML_KEY("eot_token_id"), GGML_KEY("eom_token_id")};
     const json_t *listed = json_object_get(c->generation, "eos_token_id");
     if (!listed)
-        listed = json_object_get(c->model, "eos_token_id");
+        listed = model_setting(c, "eos_token_id");
     size_t total = json_is_array(listed) ? json_array_size(listed) : 1, count = 0;
     uint32_t *others = arena_alloc(&c->memory, total, sizeof *others, c->err);
     if (!others)
@@ -148,7 +150,9 @@ static bool write_templates(conversion *c) {
         json_is_string(setting) ? json_string_value(setting) : listed_template(setting, "default");
     const char *with_tools = listed_template(setting, "tool_use");
     buffer file = {0};
-    bool ok = read_text(c, "chat_template.jinja", &file);
+    const char *path;
+    bool ok = locate(c, "chat_template.jinja", &path) &&
+              (!path || file_read(path, MAX_TEMPLATE_BYTES, &file, c->err));
     if (ok && (file.data || usual))
         gguf_put_string(c->writer, TEMPLATE_KEY, file.data ? file.data : usual);
     if (with_tools)

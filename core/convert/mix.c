@@ -3,23 +3,77 @@
 
 #include <strings.h>
 
+enum { LABEL_Q8_0 = 7, LABEL_MXFP4_MOE = 38, STOCK_MIXES = 7 };
+
+#define ALL(format) .usual = (format), .boosted = (format), .output = (format), .qkv = (format)
+
+/* clang-format off */
 static const mix mixes[] = {
-    {"F32", 0, FORMAT_F32, FORMAT_F32, FORMAT_F32},
-    {"F16", 1, FORMAT_F16, FORMAT_F16, FORMAT_F16},
-    {"BF16", 32, FORMAT_BF16, FORMAT_BF16, FORMAT_BF16},
-    {"Q8_0", 7, FORMAT_Q8_0, FORMAT_Q8_0, FORMAT_Q8_0},
-    {"Q4_0", 2, FORMAT_Q4_0, FORMAT_Q4_0, FORMAT_Q6_K},
-    {"Q4_K_M", 15, FORMAT_Q4_K, FORMAT_Q6_K, FORMAT_Q6_K},
+    {"F32",        0,               ALL(FORMAT_F32)},
+    {"F16",        1,               ALL(FORMAT_F16)},
+    {"BF16",       32,              ALL(FORMAT_BF16)},
+    {"Q8_0",       LABEL_Q8_0,      ALL(FORMAT_Q8_0)},
+    {"Q4_0",       2,               FORMAT_Q4_0, FORMAT_Q4_0, FORMAT_Q6_K, .qkv = FORMAT_Q4_0},
+    {"Q4_K_M",     15,              FORMAT_Q4_K, FORMAT_Q6_K, FORMAT_Q6_K, .qkv = FORMAT_Q5_K},
+    {"MXFP4_MOE",  LABEL_MXFP4_MOE, ALL(FORMAT_Q8_0), {FORMAT_MXFP4, FORMAT_MXFP4}},
+    /* Google's for Gemma 3, and Unsloth's for Qwen3.5. */
+    {"Q4_0_QAT",   2,               FORMAT_Q4_0, FORMAT_Q4_0, FORMAT_F16, .qkv = FORMAT_Q4_0},
+    {"UD-Q4_K_XL", 15,              ALL(FORMAT_Q8_0), {FORMAT_Q4_K, FORMAT_Q5_K}, {FORMAT_Q5_K, FORMAT_Q6_K}},
 };
 
-const mix *mix_find(const char *name, sluice_error *err) {
-    for (size_t i = 0; i < COUNT_OF(mixes); i++)
-        if (!strcasecmp(name, mixes[i].name))
-            return &mixes[i];
+/* The nearest label for a file of one format. */
+static const struct {
+    const char *format;
+    uint32_t label;
+} labels[] = {
+    {"F16", 1}, {"Q4_0", 2}, {"Q4_1", 3}, {"Q8_0", LABEL_Q8_0}, {"Q5_0", 8}, {"Q5_1", 9}, {"Q2_K", 10},
+    {"Q3_K", 11}, {"Q4_K", 14}, {"Q5_K", 16}, {"Q6_K", 18}, {"IQ2_XXS", 19}, {"IQ2_XS", 20}, {"IQ3_XXS", 23},
+    {"IQ1_S", 24}, {"IQ4_NL", 25}, {"IQ3_S", 26}, {"IQ2_S", 28}, {"IQ4_XS", 30}, {"IQ1_M", 31}, {"BF16", 32},
+    {"MXFP4", LABEL_MXFP4_MOE}, {"NVFP4", 39}, {"IQ2_KL", 155},
+};
+/* clang-format on */
+
+static const format_info *format_named(const char *name) {
+    const format_info *format = format_at(0);
+    for (size_t next = 1; format && strcasecmp(name, format->name) != 0; next++)
+        format = format_at(next);
+    return format;
+}
+
+static mix uniform(const format_info *format) {
+    mix type = {.name = format->name, ALL(format->id), .uniform = true};
+    for (size_t i = 0; i < COUNT_OF(labels); i++)
+        if (!strcmp(format->name, labels[i].format))
+            type.file_type = labels[i].label;
+    return type;
+}
+
+static bool refuse(const char *name, mix_range range, size_t mix_count, sluice_error *err) {
+    const char *between = "";
     error_set(err, "cannot make type '%.64s'; choose one of", name);
-    for (size_t i = 0; i < COUNT_OF(mixes); i++)
-        error_set(err, "%s%s %s", err->message, i ? "," : "", mixes[i].name);
-    return NULL;
+    for (size_t i = 0; i < mix_count; i++)
+        if (range == MIX_ENCODED || !format_named(mixes[i].name)) {
+            error_set(err, "%s%s %s", err->message, between, mixes[i].name);
+            between = ",";
+        }
+    for (size_t i = 0; range == MIX_ANY && format_at(i); i++)
+        error_set(err, "%s, %s", err->message, format_at(i)->name);
+    return false;
+}
+
+bool mix_find(const char *name, mix_range range, mix *out, sluice_error *err) {
+    const format_info *format = range == MIX_ANY ? format_named(name) : NULL;
+    if (format) {
+        *out = uniform(format);
+        return true;
+    }
+    size_t count = range == MIX_ANY ? COUNT_OF(mixes) : STOCK_MIXES;
+    for (size_t i = 0; i < count; i++)
+        if (!strcasecmp(name, mixes[i].name)) {
+            *out = mixes[i];
+            return true;
+        }
+    return refuse(name, range, count, err);
 }
 
 /* The first and last eighth, and every third layer between. */
@@ -28,18 +82,39 @@ static bool is_boosted(uint32_t layer, uint32_t layers) {
 }
 
 /* For rows that are not whole blocks: a format with smaller blocks that is at least as precise. */
-static uint32_t fall_back(uint32_t id) {
-    return id == FORMAT_Q4_K ? FORMAT_Q5_0 : id == FORMAT_Q6_K ? FORMAT_Q8_0 : FORMAT_F16;
+static uint32_t fall_back(const format_info *format) {
+    switch (format->id) {
+    case FORMAT_Q4_K:
+        return FORMAT_Q5_0;
+    case FORMAT_Q5_K:
+        return FORMAT_Q5_1;
+    case FORMAT_Q6_K:
+        return FORMAT_Q8_0;
+    default:
+        return format->block > 32 ? FORMAT_Q4_0 : FORMAT_F16;
+    }
 }
 
 const format_info *mix_format(const mix *type, mix_rank rank, uint32_t layer, uint32_t layers,
                               uint32_t row_length) {
+    uint32_t sensitive = is_boosted(layer, layers) ? type->boosted : type->usual;
+    const uint32_t *experts =
+        type->last_experts[0] && layer + 1 == layers ? type->last_experts : type->experts;
     const uint32_t ids[] = {[RANK_EXACT] = FORMAT_F32,
                             [RANK_USUAL] = type->usual,
-                            [RANK_SENSITIVE] = is_boosted(layer, layers) ? type->boosted : type->usual,
-                            [RANK_OUTPUT] = type->output};
+                            [RANK_SENSITIVE] = sensitive,
+                            [RANK_OUTPUT] = type->output,
+                            [RANK_QKV] = type->qkv,
+                            [RANK_EXPERT_INPUT] = experts[0] ? experts[0] : type->usual,
+                            [RANK_EXPERT_OUTPUT] = experts[1] ? experts[1] : sensitive,
+                            [RANK_MXFP4] = type->uniform ? type->usual : FORMAT_MXFP4};
     const format_info *format = format_find(ids[rank]);
     while (row_length % format->block)
-        format = format_find(fall_back(format->id));
+        format = format_find(fall_back(format));
     return format;
+}
+
+uint32_t mix_label(const mix *type, bool has_mxfp4_experts) {
+    return has_mxfp4_experts && !type->uniform && type->file_type == LABEL_Q8_0 ? LABEL_MXFP4_MOE
+                                                                                : type->file_type;
 }

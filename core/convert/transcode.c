@@ -5,11 +5,11 @@
 #include "base/pool.h"
 #include "convert/encode.h"
 
-#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 
-enum { SLICE_WEIGHTS = 1 << 16, BATCH_SLICES = 256 };
+/* A slice of a transposed matrix takes a read for each column, so it has to be taller. */
+enum { SLICE_WEIGHTS = 1 << 16, TRANSPOSED_SLICE_WEIGHTS = 1 << 20, BATCH_SLICES = 256 };
 
 typedef struct {
     buffer raw, floats;
@@ -18,28 +18,27 @@ typedef struct {
 } workspace;
 
 typedef struct {
-    const safetensor *tensor;
-    uint64_t first; /* weight */
-    uint32_t rows;
-    size_t at; /* in the batch's bytes */
+    const hf_matrix *matrix;
+    uint32_t first, rows; /* in GGUF's order */
+    size_t at;            /* in the batch's bytes */
 } slice;
 
 struct transcoder {
     pool *threads;
     buffer encoded;
     slice slices[BATCH_SLICES];
-    /* Of the tensor in hand: */
-    const format_info *format;
-    uint32_t row_length;
-    uint32_t head_rows; /* 0 if rows keep their order */
+    const hf_config *config;
+    const planned_tensor *tensor; /* in hand */
+    const hf_place *place;
     int thread_count;
     workspace workspaces[];
 };
 
-transcoder *transcoder_new(int threads, sluice_error *err) {
+transcoder *transcoder_new(const hf_config *config, int threads, sluice_error *err) {
     transcoder *t = allocate(1, sizeof *t + (size_t)threads * sizeof(workspace), err);
     if (!t)
         return NULL;
+    t->config = config;
     t->thread_count = threads;
     t->threads = pool_new(threads, err);
     if (t->threads)
@@ -76,26 +75,62 @@ static void *resize(buffer *b, size_t size, sluice_error *err) {
     return buffer_extend(b, size, err);
 }
 
-static bool encode_slice(const transcoder *t, const slice *s, workspace *w, sluice_error *err) {
-    const format_info *from = s->tensor->format;
-    size_t count = (size_t)s->rows * t->row_length, row_bytes = format_row_bytes(t->format, t->row_length);
-    uint8_t *raw = resize(&w->raw, count * from->bytes, err), *out = (uint8_t *)t->encoded.data + s->at;
-    float *weights = resize(&w->floats, count * sizeof *weights, err);
-    if (!raw || !weights ||
-        !safetensor_read(s->tensor, s->first * from->bytes, raw, count * from->bytes, err))
+static uint32_t source_row(const transcoder *t, uint32_t row) {
+    return t->place->rows ? t->place->rows(&t->config->model, row) : row;
+}
+
+/* The rows from `done` on that one read can fetch: neighbours in the checkpoint, or every other one. */
+static row_run next_run(const transcoder *t, const slice *s, uint32_t done) {
+    uint32_t row = s->first + done, left = s->rows - done;
+    row_run run = {source_row(t, row), 1, 1};
+    if (left > 1 && source_row(t, row + 1) == run.first + 2)
+        run.step = 2;
+    while (run.count < left && source_row(t, row + run.count) == run.first + run.count * run.step)
+        run.count++;
+    return run;
+}
+
+static void reorder_columns(const transcoder *t, float *row, float *spare) {
+    memcpy(spare, row, t->tensor->columns * sizeof *row);
+    for (uint32_t i = 0; i < t->tensor->columns; i++)
+        row[i] = spare[t->place->columns(&t->config->model, i)];
+}
+
+/* GGUF holds what the model multiplies by, where checkpoints hold what was trained. */
+static void derive(const transcoder *t, float *weights, size_t count) {
+    if (t->tensor->role == ROLE_NORM && t->config->family->centred_norms)
+        for (size_t i = 0; i < count; i++)
+            weights[i] += 1;
+    if (t->tensor->role == ROLE_DECAY)
+        for (size_t i = 0; i < count; i++)
+            weights[i] = -expf(weights[i]);
+}
+
+static bool encode_run(const transcoder *t, const hf_matrix *matrix, row_run run, workspace *w,
+                       uint8_t *out) {
+    size_t columns = t->tensor->columns, count = run.count * columns;
+    float *weights = resize(&w->floats, (count + columns) * sizeof *weights, &w->failure);
+    if (!weights || !hf_matrix_read(matrix, run, &w->raw, weights, &w->failure))
         return false;
-    from->decode(raw, weights, count);
-    if (!check_range(weights, count, s->tensor, t->format, err))
+    for (size_t at = 0; t->place->columns && at < count; at += columns)
+        reorder_columns(t, weights + at, weights + count);
+    derive(t, weights, count);
+    if (!check_range(weights, count, matrix->values, t->tensor->format, &w->failure))
         return false;
-    const encoder *to = encoder_find(t->format->id);
-    if (!t->head_rows) {
-        to->encode(weights, out, count);
-        return true;
-    }
-    for (size_t row = 0; row < s->rows; row++) {
-        size_t within = row % t->head_rows,
-               source = row - within + within / 2 + within % 2 * (t->head_rows / 2);
-        to->encode(weights + source * t->row_length, out + row * row_bytes, t->row_length);
+    encoder_find(t->tensor->format->id)->encode(weights, out, count);
+    return true;
+}
+
+static bool encode_slice(const transcoder *t, const slice *s, workspace *w) {
+    size_t row_bytes = format_row_bytes(t->tensor->format, t->tensor->columns);
+    for (uint32_t done = 0; done < s->rows;) {
+        row_run run = next_run(t, s, done);
+        uint8_t *out = (uint8_t *)t->encoded.data + s->at + done * row_bytes;
+        if (s->matrix->values->format == &safetensor_u8
+                ? !hf_matrix_repack(s->matrix, run, &w->raw, out, &w->failure)
+                : !encode_run(t, s->matrix, run, w, out))
+            return false;
+        done += run.count;
     }
     return true;
 }
@@ -103,7 +138,7 @@ static bool encode_slice(const transcoder *t, const slice *s, workspace *w, slui
 static void run_slice(void *argument, size_t index, uint32_t thread) {
     transcoder *t = argument;
     workspace *w = &t->workspaces[thread];
-    w->failed = w->failed || !encode_slice(t, &t->slices[index], w, &w->failure);
+    w->failed = w->failed || !encode_slice(t, &t->slices[index], w);
 }
 
 static bool write_batch(transcoder *t, size_t slices, size_t bytes, gguf_writer *writer, sluice_error *err) {
@@ -116,34 +151,32 @@ static bool write_batch(transcoder *t, size_t slices, size_t bytes, gguf_writer 
     return gguf_write_data(writer, t->encoded.data, bytes, err);
 }
 
-/* Threads read out of order, which the kernel's own read-ahead would not follow. */
-static void request(const slice *s, uint32_t row_length) {
-    uint64_t size = s->tensor->format->bytes;
-    posix_fadvise(s->tensor->fd, (off_t)(s->tensor->offset + s->first * size),
-                  (off_t)(size * s->rows * row_length), POSIX_FADV_WILLNEED);
+static void request(const transcoder *t, const slice *s) {
+    for (uint32_t done = 0; done < s->rows;) {
+        row_run run = next_run(t, s, done);
+        hf_matrix_request(s->matrix, run);
+        done += run.count;
+    }
 }
 
-bool transcode(transcoder *t, const planned_tensor *tensor, const matrix_source *sources, uint32_t head_width,
-               gguf_writer *writer, sluice_error *err) {
-    /* A vector is a column, so that a bias is reordered as its matrix is. */
-    uint32_t rows = tensor->shape[tensor->dimensions > 1];
-    t->row_length = tensor->dimensions > 1 ? tensor->shape[0] : 1;
-    t->format = tensor->format;
-    t->head_rows = tensor->interleave ? head_width : 0;
-    uint32_t step = roundup(howmany(SLICE_WEIGHTS, t->row_length), MAX(t->head_rows, 1));
+bool transcode(transcoder *t, const planned_tensor *tensor, const hf_source *source, gguf_writer *writer,
+               sluice_error *err) {
+    t->tensor = tensor;
+    t->place = source->place;
+    uint32_t step =
+        howmany(source->matrices->transposed ? TRANSPOSED_SLICE_WEIGHTS : SLICE_WEIGHTS, tensor->columns);
     size_t slices = 0, bytes = 0;
-    for (uint32_t matrix = 0; matrix < tensor->shape[2]; matrix++)
-        for (uint32_t row = 0; row < rows; row += step) {
+    for (uint32_t matrix = 0; matrix < tensor->matrices; matrix++)
+        for (uint32_t row = 0; row < tensor->rows; row += step) {
             if (slices == BATCH_SLICES || bytes >= BATCH_SLICES * SLICE_WEIGHTS) {
                 if (!write_batch(t, slices, bytes, writer, err))
                     return false;
                 slices = bytes = 0;
             }
             slice *s = &t->slices[slices++];
-            *s = (slice){sources[matrix].tensor, sources[matrix].first + (uint64_t)row * t->row_length,
-                         MIN(step, rows - row), bytes};
-            bytes += s->rows * format_row_bytes(t->format, t->row_length);
-            request(s, t->row_length);
+            *s = (slice){&source->matrices[matrix], row, MIN(step, tensor->rows - row), bytes};
+            bytes += s->rows * format_row_bytes(tensor->format, tensor->columns);
+            request(t, s);
         }
     return write_batch(t, slices, bytes, writer, err);
 }

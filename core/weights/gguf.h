@@ -5,6 +5,9 @@
 #include "base/file.h"
 #include "formats/format.h"
 
+/* True in a file whose tensors have shapes and types, but no weights. */
+#define KEY_HEADERS_ONLY "sluice.headers_only"
+
 typedef enum {
     GGUF_U8,
     GGUF_I8,

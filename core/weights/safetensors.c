@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -59,12 +60,31 @@ static json_t *read_header(int fd, uint64_t size, sluice_error *err) {
     return header;
 }
 
+static void decode_fp8(const uint8_t *row, float *out, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        int32_t size = row[i] & 127;
+        uint32_t normal = size == 127 ? float_to_bits(NAN) : ((uint32_t)size << 20) + (120u << 23);
+        uint32_t subnormal = float_to_bits((float)size * 0x1p-9f), is_small = -(uint32_t)(size < 8);
+        out[i] =
+            float_from_bits((subnormal & is_small) | (normal & ~is_small) | (uint32_t)(row[i] & 128) << 24);
+    }
+}
+
+const format_info safetensor_fp8 = {
+    .name = "F8_E4M3", .id = FORMAT_ID_LIMIT, .block = 1, .bytes = 1, .decode = decode_fp8};
+const format_info safetensor_u8 = {.name = "U8", .id = FORMAT_ID_LIMIT, .block = 1, .bytes = 1};
+
 static bool parse_format(safetensor *tensor, const char *type, sluice_error *err) {
-    for (size_t i = 0; (tensor->format = format_at(i)); i++)
-        if (tensor->format->block == 1 && !strcmp(type, tensor->format->name))
+    const format_info *known[] = {format_find(FORMAT_F32), format_find(FORMAT_F16), format_find(FORMAT_BF16),
+                                  &safetensor_fp8, &safetensor_u8};
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        tensor->format = known[i];
+        if (!strcmp(type, known[i]->name))
             return true;
-    return FAIL(err, "tensor %s has type %s, not F32, F16 or BF16; use the model's unquantised checkpoint",
-                tensor->name, type);
+    }
+    return FAIL(
+        err, "tensor %s has type %s, not F32, F16, BF16 or F8_E4M3; use the model's unquantised checkpoint",
+        tensor->name, type);
 }
 
 static bool parse_shape(safetensor *tensor, const json_t *shape, sluice_error *err) {

@@ -1,4 +1,4 @@
-/* The safetensors files of a Hugging Face folder, checked, as one table of float tensors. */
+/* The safetensors files of a Hugging Face folder, checked, as one table of tensors. */
 #ifndef SLUICE_WEIGHTS_SAFETENSORS_H
 #define SLUICE_WEIGHTS_SAFETENSORS_H
 
@@ -6,10 +6,13 @@
 #include "base/buffer.h"
 #include "formats/format.h"
 
+/* The types that GGUF lacks: FP8 is e4m3 without infinities, and bytes have no decoder. */
+extern const format_info safetensor_fp8, safetensor_u8;
+
 typedef struct {
     const char *name;
-    const format_info *format;     /* F32, F16 or BF16 */
-    uint32_t dimensions, shape[3]; /* contiguous dimension first; unused ones are 1 */
+    const format_info *format;     /* F32, F16, BF16 or one of the two above */
+    uint32_t dimensions, shape[5]; /* contiguous dimension first; unused ones are 1 */
     const char *path;
     int fd;
     uint64_t offset, bytes; /* in the file */
