@@ -1,6 +1,7 @@
 /* The portable level: plain C that the compiler vectorises as far as the baseline instructions allow. */
 #define LANES 4
 #define TILE_TOKENS 3
+#define DOT_ROWS 1
 #define PAIRED_SUMS 0
 
 #include "templates/plain_unpack.h"
@@ -78,7 +79,9 @@ BLOCK_FORMATS(PLAIN_UNPACK)
 
 #include "templates/level.h"
 
-KERNEL_FN float block_row_dot(traits f, const uint8_t *row, const input_block *x, size_t width) {
+KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const input_block *x, size_t width,
+                              float out[DOT_ROWS]) {
+    const uint8_t *row = rows[0];
     const int groups = f.block / f.group;
     float result = 0;
     for (size_t first = 0; first < width; first += f.block, row += f.bytes) {
@@ -98,7 +101,7 @@ KERNEL_FN float block_row_dot(traits f, const uint8_t *row, const input_block *x
         }
         result += (float)total * f.scale(row) * in->scales[at / f.block];
     }
-    return result;
+    out[0] = result;
 }
 
 void kernels_portable(cpu_kernels *k) {

@@ -47,11 +47,21 @@ KERNEL_FN float float_row_dot(weight_loader *load_weights, size_t bytes, const u
     return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-#define FLOAT_KERNELS(name, NAME, id, bytes)                                  \
-    static void widen_##name(const void *row, float *out, size_t count) {     \
-        widen_row(load_##name, bytes, row, out, count);                       \
-    }                                                                         \
-    static void dot_##name(const product *p) {                                \
-        EACH_DOT(p, float_row_dot(load_##name, bytes, row, input, p->width)); \
+KERNEL_FN void dot_floats(weight_loader *load_weights, size_t bytes, const product *p) {
+    for (size_t r = 0; r < p->rows; r++)
+        for (size_t t = 0; t < p->tokens; t++) {
+            float *out = p->outputs[t] + p->column + r;
+            float sum =
+                float_row_dot(load_weights, bytes, p->weights + r * p->stride, p->inputs[t], p->width);
+            *out = p->add ? *out + sum : sum;
+        }
+}
+
+#define FLOAT_KERNELS(name, NAME, id, bytes)                              \
+    static void widen_##name(const void *row, float *out, size_t count) { \
+        widen_row(load_##name, bytes, row, out, count);                   \
+    }                                                                     \
+    static void dot_##name(const product *p) {                            \
+        dot_floats(load_##name, bytes, p);                                \
     }
 FLOAT_FORMATS(FLOAT_KERNELS)

@@ -1,5 +1,5 @@
 /* Template: all the kernels of one level, and fill_kernels to list them. The level must then define
- * block_row_dot, which multiplies one row of block weights by one token. */
+ * block_rows_dot, which multiplies DOT_ROWS rows of block weights by one token. */
 
 /* clang-format off */
 #include "templates/traits.h"
@@ -13,7 +13,26 @@
 #include "templates/attend_one.h"
 /* clang-format on */
 
-KERNEL_FN float block_row_dot(traits f, const uint8_t *row, const input_block *x, size_t width);
+/* It may move the pointers in `rows`. */
+KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const input_block *x, size_t width,
+                              float out[DOT_ROWS]);
+
+/* Past the last row, that row repeats. */
+KERNEL_FN void dot_blocks(traits f, const product *p) {
+    for (uint32_t first = 0; first < p->rows; first += DOT_ROWS)
+        for (uint32_t t = 0; t < p->tokens; t++) {
+            const uint8_t *rows[DOT_ROWS];
+            float results[DOT_ROWS], *out = p->outputs[t] + p->column + first;
+            UNROLL
+            for (uint32_t r = 0; r < DOT_ROWS; r++)
+                rows[r] = p->weights + MIN(first + r, p->rows - 1) * p->stride;
+            block_rows_dot(f, rows, p->inputs[t], p->width, results);
+            UNROLL
+            for (uint32_t r = 0; r < DOT_ROWS; r++)
+                if (first + r < p->rows)
+                    out[r] = p->add ? out[r] + results[r] : results[r];
+        }
+}
 
 #define BLOCK_KERNELS(name, ...)                                                 \
     static void prepare_##name(const float *x, size_t count, input_block *out) { \
@@ -23,7 +42,7 @@ KERNEL_FN float block_row_dot(traits f, const uint8_t *row, const input_block *x
         multiply_blocks(name##_traits, p);                                       \
     }                                                                            \
     static void dot_##name(const product *p) {                                   \
-        EACH_DOT(p, block_row_dot(name##_traits, row, input, p->width));         \
+        dot_blocks(name##_traits, p);                                            \
     }
 BLOCK_FORMATS(BLOCK_KERNELS)
 

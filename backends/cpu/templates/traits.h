@@ -32,13 +32,3 @@ KERNEL_FN int tile_centre(traits f) {
         return f.centre / 16;
     return PAIRED_SUMS && f.bits > 4 && !f.centre ? 1 << (f.bits - 1) : f.centre;
 }
-
-/* Runs a `dot` kernel's loops around an expression of `row` and `input`. */
-#define EACH_DOT(p, value)                                       \
-    for (size_t r = 0; r < (p)->rows; r++)                       \
-        for (size_t t = 0; t < (p)->tokens; t++) {               \
-            const uint8_t *row = (p)->weights + r * (p)->stride; \
-            const void *input = (p)->inputs[t];                  \
-            float *out = (p)->outputs[t] + (p)->column + r;      \
-            *out = (value) + ((p)->add ? *out : 0);              \
-        }

@@ -3,6 +3,7 @@
  * A level is one file. It defines LANES, includes this header, defines the primitives declared below, and
  * includes level.h, which makes its kernels from the templates. It also chooses:
  *   TILE_TOKENS   tokens in a register tile of the product, which is two vectors of weight rows wide
+ *   DOT_ROWS      rows that go together in the product with one token
  *   PAIRED_SUMS   1 if a `bytes` sum is two wrapping int16 in each lane, and 0 if it is one int32 */
 #ifndef SLUICE_CPU_VECTOR_H
 #define SLUICE_CPU_VECTOR_H

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#define DOT_ROWS 2
+
 static inline float f16_at(const uint8_t *bytes) {
     uint16_t half;
     memcpy(&half, bytes, sizeof half);
