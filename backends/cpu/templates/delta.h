@@ -9,7 +9,8 @@ enum {
     SCAN_TOKENS = 6,          /* in a block */
     SCAN_COLUMNS = 2 * LANES, /* value channels in a tile */
     SCAN_ROWS = 4,            /* key channels in a tile of the update */
-    FEW_TOKENS = 3
+    LINE_FLOATS = CACHE_LINE / sizeof(float),
+    HEAD_STRIDE = MAX_HEAD + LINE_FLOATS /* rows then fall in different cache sets */
 };
 
 /* Denormal numbers are slow on many processors. So every update adds a trace to S, which then cannot decay
@@ -50,7 +51,7 @@ static delta_factors factors_of(const delta_strip *strip, int32_t index, const d
     const sluice_delta_op *op = strip->op;
     size_t token = (size_t)strip->span->first + index, size = op->norm.shape[0], head = strip->head;
     float a = element_at(&op->a, token, head) + element_at(&op->a_bias, 0, head);
-    float softplus = a > 20 ? a : log1pf(expf(a));
+    float softplus = a > 20 ? a : (float)log(1.0 + expf(a)); /* quicker than log1pf */
     return (delta_factors){1 / sqrtf((sum_of_squares(rows->q, size) + 1e-6f) * (float)size),
                            1 / sqrtf(sum_of_squares(rows->k, size) + 1e-6f),
                            unless_forgotten(expf(element_at(&op->decay, 0, head) * softplus)),
@@ -100,7 +101,7 @@ static void scan_token(const delta_strip *strip, int32_t index) {
     memset(sums, 0, count * sizeof *sums);
     for (row = 0; row < size; row++) {
         /* This pass finds S in cache, which leaves memory free to fetch the next head's. */
-        for (size_t j = 0; j < count; j += CACHE_LINE / sizeof *s)
+        for (size_t j = 0; j < count; j += LINE_FLOATS)
             __builtin_prefetch(s + (size + row) * size + j, 1, 2);
         update_row(s + row * size, f.kept, x.k[row] * f.k_scale, x.q[row] * f.q_scale, change, sums, count);
     }
@@ -110,9 +111,10 @@ static void scan_token(const delta_strip *strip, int32_t index) {
 /* A block's tokens. One that is missing at the end of a span has zeros for its vectors, and keeps all of S.
  */
 typedef struct {
-    /* Normalised, and padded with zeros. Rows lie a cache line out of step, to fall in different sets. */
-    _Alignas(CACHE_LINE) float k[SCAN_TOKENS][MAX_HEAD + 16], q[SCAN_TOKENS][MAX_HEAD + 16];
+    /* Normalised, and padded with zeros. */
+    _Alignas(CACHE_LINE) float k[SCAN_TOKENS][HEAD_STRIDE], q[SCAN_TOKENS][HEAD_STRIDE];
     delta_rows rows[SCAN_TOKENS];
+    const float *ahead[SCAN_TOKENS][4]; /* the rows of the next block */
     int tokens;
     float rate[SCAN_TOKENS];
     float kept[SCAN_TOKENS]; /* how much of the first S is left at each token */
@@ -165,6 +167,8 @@ static void load_block(token_block *b, const delta_strip *strip, int32_t first) 
         copy_scaled(b->q[t], b->rows[t].q, f.q_scale, size);
         b->rate[t] = f.rate;
         kept[t] = f.kept;
+        delta_rows next = rows_of(strip, MIN(first + SCAN_TOKENS + t, strip->span->count - 1));
+        memcpy(b->ahead[t], (const float *[]){next.q, next.k, next.v, next.out}, sizeof b->ahead[t]);
     }
     UNROLL
     for (int t = 0; t < SCAN_TOKENS; t++) {
@@ -176,24 +180,9 @@ static void load_block(token_block *b, const delta_strip *strip, int32_t first) 
     }
 }
 
-/* Tokens lie too far apart for the processor to see the next coming. */
-static void prefetch_token(const delta_strip *strip, int32_t index) {
-    if (index >= strip->span->count)
-        return;
-    delta_rows x = rows_of(strip, index);
-    for (size_t i = 0; i < strip->op->norm.shape[0]; i += CACHE_LINE / sizeof(float)) {
-        __builtin_prefetch(x.q + i, 0, 2);
-        __builtin_prefetch(x.k + i, 0, 2);
-        if (i < strip->count) {
-            __builtin_prefetch(x.v + i, 0, 2);
-            __builtin_prefetch(x.out + i, 1, 2);
-        }
-    }
-}
-
 /* out[t] = S^T x[t], for one tile. */
 __attribute__((noinline)) static void recall_tile(const vf (*s)[2], size_t rows,
-                                                  const float (*x)[MAX_HEAD + 16], vf (*out)[2]) {
+                                                  const float (*x)[HEAD_STRIDE], vf (*out)[2]) {
     vf sums[SCAN_TOKENS][2] = {0};
     PRAGMA(GCC unroll 2)
     for (size_t i = 0; i < rows; i++) {
@@ -230,10 +219,14 @@ KERNEL_FN void solve_lanes(const token_block *b, vf (*changes)[2], const vf (*an
     }
 }
 
+/* Also fetches this tile's share of the next block, whose tokens lie too far apart for the processor to see
+ * them coming. It does so a line at a time, since a burst would stall. */
 __attribute__((noinline)) static void update_tile(vf (*s)[2], size_t rows, const token_block *b,
-                                                  const vf (*changes)[2]) {
+                                                  const vf (*changes)[2], size_t tile, size_t tiles) {
     vf kept = splat(b->kept[SCAN_TOKENS - 1]);
     for (size_t i = 0; i < rows; i += SCAN_ROWS) {
+        for (size_t t = tile; t < SCAN_TOKENS; t += tiles)
+            __builtin_prefetch(b->ahead[t][i / SCAN_ROWS % 4] + i / LINE_FLOATS * LINE_FLOATS, 0, 2);
         vf sums[SCAN_ROWS][2];
         UNROLL
         for (int r = 0; r < 2 * SCAN_ROWS; r++)
@@ -256,13 +249,11 @@ static void scan_block(scan_room *room, const delta_strip *strip, int32_t first)
     load_block(&room->block, strip, first);
     for (size_t tile = 0; tile < tiles; tile++) {
         vf(*s)[2] = room->state + tile * rows, changes[SCAN_TOKENS][2], answers[SCAN_TOKENS][2];
-        for (size_t t = tile; t < SCAN_TOKENS; t += tiles)
-            prefetch_token(strip, first + SCAN_TOKENS + (int32_t)t);
         recall_tile(s, rows, b->k, changes);
         recall_tile(s, rows, b->q, answers);
         for (size_t at = tile * SCAN_COLUMNS; at < MIN(strip->count, (tile + 1) * SCAN_COLUMNS); at += LANES)
             solve_lanes(b, changes, answers, at / LANES % 2, at, strip->count - at);
-        update_tile(s, rows, b, changes);
+        update_tile(s, rows, b, changes, tile, tiles);
     }
 }
 
@@ -284,7 +275,7 @@ static void scan(const delta_strip *strip, void *workspace) {
     uint32_t size = strip->op->norm.shape[0];
     for (size_t row = 0; !span->position && row < size; row++)
         memset(state_row(strip, row), 0, strip->count * sizeof(float));
-    if (span->count < FEW_TOKENS) {
+    if (span->count < SCAN_TOKENS) {
         for (int32_t index = 0; index < span->count; index++)
             scan_token(strip, index);
         return;
