@@ -14,8 +14,8 @@ enum {
 
 typedef struct {
     query_set queries;
-    uint32_t parts;      /* 0 for a block of tokens */
-    uint32_t begin, end; /* of a part's keys */
+    uint32_t part, parts; /* no parts for a block of tokens */
+    uint32_t begin, end;  /* of a part's keys */
     char *partials;
 } attention_task;
 
@@ -47,11 +47,13 @@ static void plan(attention_job *job, const cpu_device *cpu, const sluice_attenti
     job->tasks = scratch_take(s, (size_t)tokens * job->kv_heads + job->wanted_tasks, sizeof *job->tasks);
 }
 
+static bool is_cache_format(uint32_t format) {
+    return format == SLUICE_F16 || format == SLUICE_Q8_0;
+}
+
 static const char *accepts(const cpu_device *cpu, const sluice_op *op, scratch *s) {
-    if (op->attention.k_cache.format != SLUICE_F16 || op->attention.v_cache.format != SLUICE_F16)
-        return "the KV cache is not F16";
-    if (op->attention.window || sluice_present(&op->attention.sinks))
-        return "windows and sinks are not implemented";
+    if (!is_cache_format(op->attention.k_cache.format) || !is_cache_format(op->attention.v_cache.format))
+        return "the KV cache is neither F16 nor Q8_0";
     if (op->attention.k_cache.shape[0] > MAX_HEAD)
         return "heads are larger than 512";
     plan(&(attention_job){0}, cpu, &op->attention, s);
@@ -82,12 +84,13 @@ static void add_blocks(attention_job *job, const sluice_span *span) {
 }
 
 static void add_parts(attention_job *job, query_set queries, uint32_t most_parts) {
-    uint32_t keys = queries.position + 1;
-    uint32_t part_keys = roundup(MAX(howmany(keys, most_parts), PART_KEYS), SLUICE_PAGE_TOKENS);
+    uint32_t first = first_visible(job->op, queries.position), end = queries.position + 1;
+    uint32_t part_keys = roundup(MAX(howmany(end - first, most_parts), PART_KEYS), SLUICE_PAGE_TOKENS);
+    uint32_t parts = howmany(end - first, part_keys);
     for (; queries.kv_head < job->kv_heads; queries.kv_head++)
-        for (uint32_t begin = 0; begin < keys; begin += part_keys) {
-            job->tasks[job->task_count++] = (attention_task){queries, howmany(keys, part_keys), begin,
-                                                             MIN(keys, begin + part_keys), job->partials};
+        for (uint32_t part = 0, begin = first; part < parts; part++, begin += part_keys) {
+            job->tasks[job->task_count++] =
+                (attention_task){queries, part, parts, begin, MIN(end, begin + part_keys), job->partials};
             job->partials += job->group * job->partial_bytes;
         }
 }
@@ -112,10 +115,12 @@ static void merge_parts(const cpu_device *cpu, const void *argument, size_t inde
     const attention_job *job = argument;
     const attention_task *first = &job->tasks[index], *end = first + first->parts;
     size_t size = job->op->v_cache.shape[0];
-    for (uint32_t head = 0; first->parts && !first->begin && head < job->group; head++) {
-        float *out = query_row(&first->queries, &job->op->out, head), peak = -INFINITY, total = 0;
+    for (uint32_t head = 0; first->parts && !first->part && head < job->group; head++) {
+        float *out = query_row(&first->queries, &job->op->out, head);
+        float sink = sink_score(&first->queries, head), peak = sink;
         for (const attention_task *task = first; task < end; task++)
             peak = MAX(peak, partial_of(job, task, head)->peak);
+        float total = exp2f(sink - peak);
         for (const attention_task *task = first; task < end; task++)
             total += partial_of(job, task, head)->total * exp2f(partial_of(job, task, head)->peak - peak);
         memset(out, 0, size * sizeof *out);

@@ -93,7 +93,7 @@ typedef struct {
     /* Writes the op's output for many queries. */
     size_t (*attend_many_bytes)(uint32_t head_size, uint32_t rows);
     void (*attend_many)(const query_set *queries, void *workspace);
-    /* For one token, over the keys from `begin`, the start of a page, to `end`: writes `group` partial
+    /* For one token, over the keys from `begin` to `end`: writes `group` partial
      * results, `stride` bytes apart. The head size must be a multiple of attend_one_multiple. */
     uint32_t attend_one_multiple;
     void (*attend_one)(const query_set *queries, uint32_t begin, uint32_t end, char *partials, size_t stride);
@@ -110,9 +110,23 @@ static inline float *query_row(const query_set *queries, const sluice_tensor *te
            head * queries->op->k_cache.shape[0];
 }
 
+/* The first position that the query at `position` sees. */
+static inline uint32_t first_visible(const sluice_attention_op *op, uint32_t position) {
+    return op->window && position >= op->window ? position - op->window + 1 : 0;
+}
+
+/* Where a softmax starts: nothing but its sink, if it has one. Scores are in units of log 2. */
+#define MASKED (-1e30f)
+static inline float sink_score(const query_set *queries, uint32_t row) {
+    if (!sluice_present(&queries->op->sinks))
+        return MASKED;
+    const float *sinks = sluice_row(&queries->op->sinks, 0, 0);
+    return MAX(MASKED, sinks[queries->kv_head * queries->group + row % queries->group] * (float)M_LOG2E);
+}
+
 /* The key or value at a position of the queries' sequence. */
-static inline const uint16_t *cached_row(const query_set *queries, const sluice_tensor *cache,
-                                         uint32_t position) {
+static inline const uint8_t *cached_row(const query_set *queries, const sluice_tensor *cache,
+                                        uint32_t position) {
     return sluice_row(cache, queries->kv_head * SLUICE_PAGE_TOKENS + position % SLUICE_PAGE_TOKENS,
                       (size_t)queries->pages[position / SLUICE_PAGE_TOKENS]);
 }

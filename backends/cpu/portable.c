@@ -35,16 +35,36 @@ KERNEL_FN void store_halves(uint16_t *halves, vf x) {
         halves[i] = f16_from_float(x[i]);
 }
 
+KERNEL_FN vi load_int8(const uint8_t *bytes) {
+    vi out;
+    for (int i = 0; i < LANES; i++)
+        out[i] = BLOCK_I8(bytes, i);
+    return out;
+}
+
+KERNEL_FN vi load_int8_words(const uint8_t *bytes) {
+    signed_words out;
+    for (int i = 0; i < 2 * LANES; i++)
+        out[i] = (int16_t)BLOCK_I8(bytes, i);
+    return (vi)out;
+}
+
+KERNEL_FN vi load_int8_pairs(const uint8_t *first, const uint8_t *second) {
+    return (vi)(((vu)load_int8(first) & 0xffff) | (vu)load_int8(second) << 16);
+}
+
 KERNEL_FN void store_int8(int8_t *out, const vi *x) {
     for (int i = 0; i < CHUNK; i++)
         out[i] = (int8_t)x[i / LANES][i % LANES];
 }
 
 KERNEL_FN void store_int16(int16_t *out, vi low, vi high) {
+    signed_words words;
     for (int i = 0; i < LANES; i++) {
-        out[i] = (int16_t)low[i];
-        out[LANES + i] = (int16_t)high[i];
+        words[i] = (int16_t)low[i];
+        words[LANES + i] = (int16_t)high[i];
     }
+    memcpy(out, &words, sizeof words);
 }
 
 KERNEL_FN void rows_to_lanes(vi out[CHUNK / 4], const chunk_bytes rows[LANES]) {
@@ -68,11 +88,14 @@ KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x) {
     }
 }
 
+KERNEL_FN vi word_products(vi words, vi x) {
+    return (vi)((vu)(low_words(words) * low_words(x)) + (vu)((words >> 16) * (x >> 16)));
+}
+
 KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x) {
     UNROLL
     for (int half = 0; half < 2; half++)
-        sums[half] = (vi)((vu)sums[half] + (vu)(low_words(words[half]) * low_words(x)) +
-                          (vu)((words[half] >> 16) * (x >> 16)));
+        sums[half] = (vi)((vu)sums[half] + (vu)word_products(words[half], x));
 }
 
 BLOCK_FORMATS(PLAIN_UNPACK)

@@ -11,7 +11,6 @@ enum { STRIP = 2 * LANES, KEY_BLOCK = 128, TILE = LANES < 8 ? 4 : LANES / 2 };
 #define WORD_LENGTH 32700.0f
 #define VALUE_PEAK 8191.0f
 #define WEIGHT_SUM 260000.0f
-#define MASKED (-1e30f)
 
 typedef struct {
     vf scale[2]; /* from integer scores to units of log 2, but for the key's own scale */
@@ -58,6 +57,7 @@ static void start_strip(const many_workspace *w, strip *s, const query_set *quer
         for (uint32_t lane = 0; lane < LANES; lane++) {
             memcpy(row, query_row(queries, &queries->op->q, MIN(first + half * LANES + lane, rows - 1)),
                    w->size * sizeof *row);
+            s->peak[half][lane] = sink_score(queries, first + half * LANES + lane);
             s->scale[half][lane] =
                 row_to_words(row, w->padded, words[lane]) * queries->op->scale * (float)M_LOG2E;
         }
@@ -71,14 +71,21 @@ static void start_strip(const many_workspace *w, strip *s, const query_set *quer
             for (uint32_t i = 0; i < MIN(CHUNK / 4, w->padded / 2 - pair); i++)
                 s->queries[pair + i][half] = by_pair[i];
         }
-        s->peak[half] = splat(MASKED);
-        s->total[half] = (vf){0};
+        s->total[half] = splat(1);
     }
     memset(s->values, 0, w->padded * sizeof *s->values);
 }
 
-KERNEL_FN vf load_channels(const many_workspace *w, const uint16_t *row, uint32_t channel) {
-    return channel < w->size ? load_halves_up_to(row + channel, w->size - channel) : (vf){0};
+enum { Q8_BYTES = 2 + CHUNK }; /* a Q8_0 block: its scale, then its codes */
+
+/* A vector of a cached key or value; zeros past its end. */
+KERNEL_FN vf load_channels(const sluice_tensor *cache, const uint8_t *row, uint32_t channel) {
+    if (channel >= cache->shape[0])
+        return (vf){0};
+    if (cache->format == SLUICE_F16)
+        return load_halves_up_to((const uint16_t *)row + channel, cache->shape[0] - channel);
+    const uint8_t *block = row + channel / CHUNK * Q8_BYTES;
+    return to_floats(load_int8(block + 2 + channel % CHUNK)) * q8_0_scale(block);
 }
 
 KERNEL_FN vi interleave_words(vf even, vf odd) {
@@ -87,24 +94,25 @@ KERNEL_FN vi interleave_words(vf even, vf odd) {
 
 /* Converts `count` keys and values. Up to a whole tile, the last repeats; the mask then hides it. */
 static void convert_block(many_workspace *w, const query_set *queries, uint32_t first, uint32_t count) {
-    const uint16_t *values[KEY_BLOCK];
+    const sluice_tensor k_cache = queries->op->k_cache, v_cache = queries->op->v_cache;
+    const uint8_t *values[KEY_BLOCK];
     uint32_t whole = roundup(count, TILE);
     for (uint32_t key = 0; key < whole; key++) {
         uint32_t position = first + MIN(key, count - 1);
-        const uint16_t *halves = cached_row(queries, &queries->op->k_cache, position);
-        values[key] = cached_row(queries, &queries->op->v_cache, position);
+        const uint8_t *cached = cached_row(queries, &k_cache, position);
+        values[key] = cached_row(queries, &v_cache, position);
         float row[MAX_HEAD];
-        for (uint32_t channel = 0; channel < w->padded; channel += LANES) {
-            store(row + channel, load_channels(w, halves, channel));
-            __builtin_prefetch(values[key] + channel);
-        }
+        for (uint32_t channel = 0; channel < w->padded; channel += LANES)
+            store(row + channel, load_channels(&k_cache, cached, channel));
+        for (size_t at = 0; at < v_cache.stride[0]; at += CACHE_LINE)
+            __builtin_prefetch(values[key] + at);
         w->key_scales[key] = row_to_words(row, w->padded, w->keys + key * w->padded);
     }
     for (uint32_t channel = 0; channel < w->size; channel += LANES) {
         vf column[KEY_BLOCK];
         vi bits = magnitude_bits(splat(1e-20f));
         for (uint32_t key = 0; key < whole; key++) {
-            column[key] = load_channels(w, values[key], channel);
+            column[key] = load_channels(&v_cache, values[key], channel);
             bits = max_ints(bits, magnitude_bits(column[key]));
         }
         vf inverse = VALUE_PEAK / (vf)bits;
@@ -133,11 +141,23 @@ KERNEL_FN void word_tile(vi sums[TILE][2], const vi (*lanes)[2], uint32_t steps,
     }
 }
 
-/* Each lane sees the block's keys up to its `last`; all see those below `open`. Also finds the peaks. */
-KERNEL_FN void score_keys(many_workspace *w, const strip *s, uint32_t keys, uint32_t open, const vi last[2],
-                          vf peak[2]) {
-    peak[0] = peak[1] = splat(MASKED);
-    for (uint32_t key = 0; key < keys; key += TILE) {
+/* The keys of a block that a strip works on, a whole number of tiles, and within them those that all its
+ * lanes see. */
+typedef struct {
+    int32_t begin, end, open_begin, open_end;
+    vi first[2], last[2]; /* that each lane sees; set only if some are not open */
+} key_range;
+
+KERNEL_FN void mask_keys(many_workspace *w, const key_range *keys, int32_t begin, int32_t end) {
+    for (int32_t key = begin; key < end; key++)
+        for (int half = 0; half < 2; half++)
+            w->scores[key][half] =
+                choose((splat_int(key) < keys->first[half]) | (splat_int(key) > keys->last[half]),
+                       splat(MASKED), w->scores[key][half]);
+}
+
+KERNEL_FN void score_keys(many_workspace *w, const strip *s, const key_range *keys, vf peak[2]) {
+    for (int32_t key = keys->begin; key < keys->end; key += TILE) {
         vi sums[TILE][2];
         word_tile(sums, s->queries, w->padded / 2, w->keys + key * w->padded, w->padded, 2);
         UNROLL
@@ -147,11 +167,10 @@ KERNEL_FN void score_keys(many_workspace *w, const strip *s, uint32_t keys, uint
                 w->scores[key + i][half] = to_floats(sums[i][half]) * s->scale[half] * w->key_scales[key + i];
         }
     }
-    for (uint32_t key = open; key < keys; key++)
-        for (int half = 0; half < 2; half++)
-            w->scores[key][half] =
-                choose(splat_int((int32_t)key) > last[half], splat(MASKED), w->scores[key][half]);
-    for (uint32_t key = 0; key < keys; key += 2) {
+    mask_keys(w, keys, keys->begin, keys->open_begin);
+    mask_keys(w, keys, MAX(keys->open_begin, keys->open_end), keys->end);
+    peak[0] = peak[1] = splat(MASKED);
+    for (int32_t key = keys->begin; key < keys->end; key += 2) {
         UNROLL
         for (int half = 0; half < 2; half++)
             peak[half] = max_floats(peak[half], max_floats(w->scores[key][half], w->scores[key + 1][half]));
@@ -160,15 +179,15 @@ KERNEL_FN void score_keys(many_workspace *w, const strip *s, uint32_t keys, uint
 
 /* Turns scores into integer weights. What the strip holds must then be multiplied by *keep, and the block's
  * weighted values by *gain. */
-KERNEL_FN void weigh_keys(many_workspace *w, strip *s, int half, uint32_t keys, vf block_peak, vf *keep,
-                          vf *gain) {
+KERNEL_FN void weigh_keys(many_workspace *w, strip *s, int half, const key_range *keys, vf block_peak,
+                          vf *keep, vf *gain) {
     vf total = {0};
-    for (uint32_t key = 0; key < keys; key++) {
+    for (int32_t key = keys->begin; key < keys->end; key++) {
         w->scores[key][half] = power_of_two(w->scores[key][half] - block_peak);
         total += w->scores[key][half];
     }
     vf unit = max_floats(splat(1 / WORD_LENGTH), total * (1 / WEIGHT_SUM)), inverse = 1 / unit;
-    for (uint32_t key = 0; key < keys; key += 2)
+    for (int32_t key = keys->begin; key < keys->end; key += 2)
         w->weights[key / 2][half] =
             interleave_words(w->scores[key][half] * inverse, w->scores[key + 1][half] * inverse);
     vf peak = max_floats(s->peak[half], block_peak), share = power_of_two(block_peak - peak);
@@ -178,28 +197,40 @@ KERNEL_FN void weigh_keys(many_workspace *w, strip *s, int half, uint32_t keys, 
     s->peak[half] = peak;
 }
 
-/* The strip's rows start at `row`, and the block's `count` keys at position `first`. */
-static void attend_block(many_workspace *w, strip *s, const query_set *queries, uint32_t row, uint32_t first,
-                         uint32_t count) {
-    int32_t ahead = (int32_t)queries->position - (int32_t)first;
-    int32_t lowest = ahead + (int32_t)(row / queries->group);
-    int32_t highest = MIN(ahead + (int32_t)((row + STRIP - 1) / queries->group), (int32_t)count - 1);
-    if (highest < 0)
-        return;
-    uint32_t keys = roundup((uint32_t)highest + 1, TILE), open = (uint32_t)MAX(0, MIN(lowest, highest) + 1);
-    vi last[2] = {0};
-    for (uint32_t lane = 0; open < keys && lane < STRIP; lane++)
-        last[lane / LANES][lane % LANES] = MIN(ahead + (int32_t)((row + lane) / queries->group), highest);
+/* For the strip that starts at `row` and the `count` keys from position `first`. False if it sees none. */
+KERNEL_FN bool find_keys(const query_set *queries, uint32_t row, int32_t first, int32_t count,
+                         key_range *keys) {
+    const sluice_attention_op *op = queries->op;
+    uint32_t earliest = queries->position + row / queries->group,
+             latest = queries->position + (row + STRIP - 1) / queries->group;
+    int32_t begin = MAX(0, (int32_t)first_visible(op, earliest) - first),
+            end = MIN(count, (int32_t)latest + 1 - first);
+    if (begin >= end)
+        return false;
+    *keys = (key_range){.begin = begin / TILE * TILE, .end = roundup(end, TILE)};
+    keys->open_begin = MIN(keys->end, MAX(0, (int32_t)first_visible(op, latest) - first));
+    keys->open_end = MIN(count, (int32_t)earliest + 1 - first);
+    for (uint32_t lane = 0; lane < STRIP && (keys->begin < keys->open_begin || keys->open_end < keys->end);
+         lane++) {
+        uint32_t position = queries->position + (row + lane) / queries->group;
+        keys->first[lane / LANES][lane % LANES] = (int32_t)first_visible(op, position) - first;
+        keys->last[lane / LANES][lane % LANES] = MIN((int32_t)position - first, count - 1);
+    }
+    return true;
+}
 
+static void attend_block(many_workspace *w, strip *s, const key_range *keys) {
     vf peak[2], keep[2], gain[2];
-    score_keys(w, s, keys, open, last, peak);
+    score_keys(w, s, keys, peak);
     for (int half = 0; half < 2; half++)
         weigh_keys(w, s, half, keys, peak[half], &keep[half], &gain[half]);
     for (uint32_t channel = 0; channel < w->size; channel += TILE) {
         vi sums[TILE][2];
         const int16_t *values =
-            (const int16_t *)(w->values + channel / LANES * (KEY_BLOCK / 2)) + 2 * (channel % LANES);
-        word_tile(sums, w->weights, keys / 2, values, 2, 2 * LANES);
+            (const int16_t *)(w->values + (channel / LANES * KEY_BLOCK + keys->begin) / 2) +
+            2 * (channel % LANES);
+        word_tile(sums, w->weights + keys->begin / 2, (uint32_t)(keys->end - keys->begin) / 2, values, 2,
+                  2 * LANES);
         UNROLL
         for (int i = 0; i < TILE; i++) {
             UNROLL
@@ -237,11 +268,14 @@ static void attend_many(const query_set *queries, void *workspace) {
         s->values = (vf(*)[2])(s->queries + w->padded / 2);
         start_strip(w, s, queries, i * STRIP, rows);
     }
-    for (uint32_t first = 0, end = queries->position + queries->tokens; first < end; first += KEY_BLOCK) {
+    uint32_t end = queries->position + queries->tokens;
+    for (uint32_t first = first_visible(queries->op, queries->position); first < end; first += KEY_BLOCK) {
         uint32_t count = MIN(KEY_BLOCK, end - first);
         convert_block(w, queries, first, count);
+        key_range keys;
         for (uint32_t i = 0; i < strips; i++)
-            attend_block(w, &w->strips[i], queries, i * STRIP, first, count);
+            if (find_keys(queries, i * STRIP, (int32_t)first, (int32_t)count, &keys))
+                attend_block(w, &w->strips[i], &keys);
     }
     for (uint32_t i = 0; i < strips; i++)
         finish_strip(w, &w->strips[i], queries, i * STRIP, rows);

@@ -28,6 +28,11 @@ KERNEL_FN vi max_ints(vi a, vi b);
 KERNEL_FN vi round_floats(vf x);
 KERNEL_FN vf load_halves(const uint16_t *halves);
 KERNEL_FN void store_halves(uint16_t *halves, vf x);
+/* Signed bytes, widened: LANES of them; twice as many, to words; and LANES of two rows, to a pair in each
+ * lane. */
+KERNEL_FN vi load_int8(const uint8_t *bytes);
+KERNEL_FN vi load_int8_words(const uint8_t *bytes);
+KERNEL_FN vi load_int8_pairs(const uint8_t *first, const uint8_t *second);
 /* Narrows 32 values that fit in 8 bits, or 2 * LANES that fit in 16. */
 KERNEL_FN void store_int8(int8_t *out, const vi *x);
 KERNEL_FN void store_int16(int16_t *out, vi low, vi high);
@@ -38,10 +43,10 @@ KERNEL_FN void rows_to_lanes(vi out[CHUNK / 4], const chunk_bytes rows[LANES]);
 KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x);
 /* The same for two int16 in each lane, into int32 sums. */
 KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x);
-#if PAIRED_SUMS
 /* The first step of each, which needs no addition. */
-KERNEL_FN vi byte_products(vi codes, vi x);
 KERNEL_FN vi word_products(vi words, vi x);
+#if PAIRED_SUMS
+KERNEL_FN vi byte_products(vi codes, vi x);
 #endif
 
 KERNEL_FN vf splat(float x) {

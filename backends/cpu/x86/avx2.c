@@ -27,6 +27,19 @@ KERNEL_FN void store_halves(uint16_t *halves, vf x) {
     _mm_storeu_si128((void *)halves, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+KERNEL_FN vi load_int8(const uint8_t *bytes) {
+    return (vi)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)bytes));
+}
+
+KERNEL_FN vi load_int8_words(const uint8_t *bytes) {
+    return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)bytes));
+}
+
+KERNEL_FN vi load_int8_pairs(const uint8_t *first, const uint8_t *second) {
+    return (vi)_mm256_cvtepi8_epi16(
+        _mm_unpacklo_epi8(_mm_loadl_epi64((const void *)first), _mm_loadl_epi64((const void *)second)));
+}
+
 KERNEL_FN void store_int8(int8_t *out, const vi *x) {
     __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]),
                                        _mm256_packs_epi32((__m256i)x[2], (__m256i)x[3]));

@@ -27,6 +27,19 @@ KERNEL_FN void store_halves(uint16_t *halves, vf x) {
     _mm256_storeu_si256((void *)halves, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+KERNEL_FN vi load_int8(const uint8_t *bytes) {
+    return (vi)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)bytes));
+}
+
+KERNEL_FN vi load_int8_words(const uint8_t *bytes) {
+    return (vi)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)bytes));
+}
+
+KERNEL_FN vi load_int8_pairs(const uint8_t *first, const uint8_t *second) {
+    __m128i a = _mm_loadu_si128((const void *)first), b = _mm_loadu_si128((const void *)second);
+    return (vi)_mm512_cvtepi8_epi16(_mm256_set_m128i(_mm_unpackhi_epi8(a, b), _mm_unpacklo_epi8(a, b)));
+}
+
 KERNEL_FN void store_int8(int8_t *out, const vi *x) {
     _mm_storeu_si128((void *)out, _mm512_cvtsepi32_epi8((__m512i)x[0]));
     _mm_storeu_si128((void *)(out + LANES), _mm512_cvtsepi32_epi8((__m512i)x[1]));
@@ -57,6 +70,10 @@ KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x) {
     UNROLL
     for (int half = 0; half < 2; half++)
         sums[half] = (vi)_mm512_dpbusd_epi32((__m512i)sums[half], (__m512i)codes[half], (__m512i)x);
+}
+
+KERNEL_FN vi word_products(vi words, vi x) {
+    return (vi)_mm512_madd_epi16((__m512i)words, (__m512i)x);
 }
 
 KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x) {
