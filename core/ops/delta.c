@@ -82,14 +82,16 @@ static void scan(const sluice_delta_op *op, const sluice_span *span, size_t head
                  double *o) {
     size_t size = op->norm.shape[0];
     float *state = tensor_floats(&op->state, span->sequence) + head * size * size;
-    for (size_t i = 0; i < size * size; i++)
-        columns[i % size * size + i / size] = span->position ? state[i] : 0;
+    for (size_t i = 0; i < size; i++)
+        for (size_t j = 0; j < size; j++)
+            columns[j * size + i] = span->position ? state[i * size + j] : 0;
     for (int32_t token = span->first; token < span->first + span->count; token++) {
         advance(op, token, head, columns, o);
         finish(op, token, head, o);
     }
-    for (size_t i = 0; i < size * size; i++)
-        state[i] = (float)columns[i % size * size + i / size];
+    for (size_t i = 0; i < size; i++)
+        for (size_t j = 0; j < size; j++)
+            state[i * size + j] = (float)columns[j * size + i];
 }
 
 static bool reference(const sluice_op *any, sluice_error *err) {

@@ -31,7 +31,7 @@ def read_tensor(stream, type_id, size, offset, shape, strides):
 
 
 def cases(op, type_name, step):
-    """Yield parameters and types, operands before the op and outputs after it, each as [matrices, rows, width]."""
+    """Yield parameters and types, then operands before and after the op, as [matrices, rows, width]."""
     text = probe("trial", KINDS.index(op), TYPES[type_name].value, step).stdout
     stream = io.BytesIO(text.encode(errors="surrogateescape"))
     for line in stream:
