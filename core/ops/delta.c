@@ -48,7 +48,8 @@ static double inverse_length(const float *x, size_t size) {
 
 /* `columns` is the head's state, transposed. */
 static void advance(const sluice_delta_op *op, size_t token, size_t head, double *columns, double *o) {
-    size_t size = op->norm.shape[0], keys = (op->qkv.shape[0] - op->z.shape[0]) / 2, key_heads = keys / size;
+    size_t size = op->norm.shape[0], keys = (op->qkv.shape[0] - op->z.shape[0]) / 2;
+    size_t key_heads = op->a.shape[0] * keys / op->z.shape[0];
     size_t key_head =
         op->key_order == SLUICE_KEYS_TILED ? head % key_heads : head * key_heads / op->a.shape[0];
     const float *q = tensor_floats(&op->qkv, token) + key_head * size, *k = q + keys;

@@ -33,6 +33,8 @@ static inline simde__m512 emulated_cvtph_ps(__m256i x) {
 #define _mm512_cvtps_ph(x, rounding)                                              \
     _mm256_setr_m128i(_mm256_cvtps_ph((two_halves){x}.float_halves[0], rounding), \
                       _mm256_cvtps_ph((two_halves){x}.float_halves[1], rounding))
+#undef _mm512_madd_epi16 /* whose alias there has the wrong parameters */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 /* One copy of each template then serves all formats, and compiles in a fraction of the time. */
