@@ -24,10 +24,18 @@ static inline simde__m512 emulated_cvtph_ps(__m256i x) {
         .floats;
 }
 
+static inline simde__m512i emulated_cvtepi8_epi32(__m128i x) {
+    return (two_halves){
+        .integer_halves = {_mm256_cvtepi8_epi32(x), _mm256_cvtepi8_epi32(_mm_srli_si128(x, 8))}}
+        .integers;
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
+#undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtps_epi32
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
+#define _mm512_cvtepi8_epi32 emulated_cvtepi8_epi32
 #define _mm512_cvtps_epi32 emulated_cvtps_epi32
 #define _mm512_cvtph_ps emulated_cvtph_ps
 #define _mm512_cvtps_ph(x, rounding)                                              \

@@ -14,7 +14,11 @@
 
 #define KERNEL_FN static inline __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)
+#ifdef __SANITIZE_ADDRESS__ /* GCC warns that it cannot unroll a loop whose condition is instrumented */
+#define UNROLL
+#else
 #define UNROLL PRAGMA(GCC unroll 32)
+#endif
 
 typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
