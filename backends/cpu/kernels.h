@@ -20,10 +20,16 @@ enum {
 /* A stretch of activations, quantised for one weight format. The last of a row may be part full. */
 typedef struct {
     _Alignas(32) int8_t codes[STRETCH];
-    float scales[STRETCH / CHUNK]; /* one for each block of weights */
-    float sums[STRETCH / 16];      /* for each group of weights: the sum of the quantised values */
-    int32_t
-        starts[STRETCH / 16]; /* and the sum of the codes times minus the centre, as a level's `bytes` sum */
+    float scales[STRETCH / CHUNK]; /* one for a block of 256 weights, or else one for each chunk */
+    union {
+        struct {
+            float sums[STRETCH / 16]; /* for each group of weights: the sum of the quantised values */
+            int32_t
+                starts[STRETCH / 16]; /* for each run: the codes times minus the centre, as a `bytes` sum */
+        };
+        /* For runs of 8. They displace the sums, since a larger block would slow every format by 4%. */
+        int32_t short_starts[STRETCH / 8];
+    };
 } input_block;
 
 /* outputs[t][column + r] = weights[r] . inputs[t], for r below `rows` and t below `tokens`. */

@@ -4,7 +4,6 @@
 #define DOT_ROWS 1
 #define PAIRED_SUMS 0
 
-#include "templates/plain_unpack.h"
 #include "templates/vector.h"
 
 typedef uint16_t unsigned_words __attribute__((vector_size(4 * LANES)));
@@ -98,7 +97,7 @@ KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x) {
         sums[half] = (vi)((vu)sums[half] + (vu)word_products(words[half], x));
 }
 
-BLOCK_FORMATS(PLAIN_UNPACK)
+#include "templates/plain_unpack.h"
 
 #include "templates/level.h"
 
@@ -109,20 +108,22 @@ KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const inp
     float result = 0;
     for (size_t first = 0; first < width; first += f.block, row += f.bytes) {
         const input_block *in = &x[first / STRETCH];
-        int at = (int)(first % STRETCH), total = 0;
-        chunk_bytes factors = f.factors(row), chunks[STRETCH / CHUNK];
-        UNROLL
-        for (int chunk = 0; chunk < f.block / CHUNK; chunk++)
-            chunks[chunk] = f.unpack(row, chunk);
+        chunk_bytes factors = groups > 1 ? f.factors(row) : (chunk_bytes){1, 1}, codes[STRETCH / CHUNK];
+        float scale = f.scale(row), offset = f.offset(row), whole_scales[CHUNK / 4];
+        memcpy(whole_scales, &factors, sizeof whole_scales);
+        f.unpack_block(row, NULL, codes);
+        PRAGMA(GCC unroll 1)
         for (int g = 0; g < groups; g++) {
-            int sum = 0;
-            for (int i = g * f.group; i < (g + 1) * f.group; i++)
-                sum += (int16_t)(((const uint8_t *)chunks)[i] - f.centre) * in->codes[at + i];
-            total += sum * (int8_t)factors[g];
+            int at = (int)(first % STRETCH) + g * f.group, sum = 0;
+            PRAGMA(GCC unroll 1)
+            for (int i = 0; i < f.group; i++)
+                sum += (int16_t)(((const uint8_t *)codes)[g * f.group + i] - f.centre) * in->codes[at + i];
+            float total = f.shape.float_subscales ? (float)sum * whole_scales[g]
+                                                  : (float)(sum * (int8_t)factors[g]) * scale;
+            result += total * in->scales[at / f.shape.span];
             if (f.offsets)
-                result += f.offset(row) * (float)factors[groups + g] * in->sums[at / f.group + g];
+                result += offset * (float)factors[groups + g] * in->sums[at / f.group];
         }
-        result += (float)total * f.scale(row) * in->scales[at / f.block];
     }
     out[0] = result;
 }

@@ -2,7 +2,8 @@
  *
  * A block holds weights in groups. With g = i / group, and each function named NAME_..., weight i is
  *     scale(block) * subscale(block, g) * (code(block, i) - centre) + offset(block) * suboffset(block, g)
- * where codes are unsigned and below 2^bits. list.h has each format's sizes, centre and bits. The layouts are
+ * where codes are unsigned bytes, and no format has both a centre and offsets. Where rows have a header, it
+ * is an F16 that multiplies all their weights. list.h has each format's sizes and centre. The layouts are
  * those of GGUF. Blocks are read byte by byte, since they are not word-aligned. */
 #ifndef SLUICE_FORMATS_BLOCK_H
 #define SLUICE_FORMATS_BLOCK_H
@@ -10,11 +11,16 @@
 #include "half.h"
 
 #define FORMAT_BLOCK const uint8_t *
+#ifndef FORMAT_TABLE /* a backend may keep codebooks in memory of its own */
+#define FORMAT_TABLE static const __attribute__((aligned(64)))
+#endif
 #define BLOCK_U8(block, at) ((int)(block)[at])
 #define BLOCK_I8(block, at) ((BLOCK_U8(block, at) ^ 128) - 128)
-#ifndef BLOCK_F16 /* a backend may have an instruction for it */
-#define BLOCK_F16(block, at) f16_to_float((uint16_t)(BLOCK_U8(block, at) | BLOCK_U8(block, (at) + 1) << 8))
+#define BLOCK_U16(block, at) (BLOCK_U8(block, at) | BLOCK_U8(block, (at) + 1) << 8)
+#ifndef HALF_TO_FLOAT /* a backend may have an instruction for it */
+#define HALF_TO_FLOAT f16_to_float
 #endif
+#define BLOCK_F16(block, at) HALF_TO_FLOAT((uint16_t)BLOCK_U16(block, at))
 #define BLOCK_BITS(block, at, shift, count) ((BLOCK_U8(block, at) >> (shift)) & ((1 << (count)) - 1))
 
 /* Define a function of a block, or of a block and a group, as one expression of `b` and `g`. */
@@ -34,9 +40,18 @@ FORMAT_FN int block_nibble(FORMAT_BLOCK b, int at, int i) {
     return BLOCK_BITS(b, at + i % 16, i / 16 * 4, 4);
 }
 
-/* Of 4 bytes at `at`, bit i is the fifth bit of weight i. */
-FORMAT_FN int block_fifth_bit(FORMAT_BLOCK b, int at, int i) {
-    return BLOCK_BITS(b, at + i / 8, i % 8, 1) << 4;
+/* Field `index` of those that follow one another from `at`, each of 1, 2 or 4 bits. */
+FORMAT_FN int block_field(FORMAT_BLOCK b, int at, int index, int bits) {
+    return BLOCK_BITS(b, at + index * bits / 8, index * bits % 8, bits);
+}
+
+/* Of 64 bytes at `at`, each 32 hold two bits of 128 weights: the first 32 weights in their lowest bits. */
+FORMAT_FN int block_bit_pair(FORMAT_BLOCK b, int at, int i) {
+    return BLOCK_BITS(b, at + i / 128 * 32 + i % 32, i / 32 % 4 * 2, 2);
+}
+
+FORMAT_FN float row_scale(FORMAT_BLOCK row, int header) {
+    return header ? BLOCK_F16(row, 0) : 1.0f;
 }
 
 #endif

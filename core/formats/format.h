@@ -10,8 +10,10 @@
 typedef struct {
     const char *name; /* "Q4_K" */
     uint32_t id;
-    uint32_t block; /* weights */
-    uint32_t bytes; /* per block */
+    uint32_t block;  /* weights */
+    uint32_t bytes;  /* per block */
+    uint32_t header; /* bytes before the first block of each row */
+    /* The first `count` weights of one row. */
     void (*decode)(const uint8_t *row, float *out, size_t count);
 } format_info;
 
@@ -25,7 +27,7 @@ const char *format_gguf_name(uint32_t id);
 bool format_decode_row(uint32_t id, const void *row, float *out, size_t count);
 
 static inline uint64_t format_row_bytes(const format_info *format, uint64_t count) {
-    return count / format->block * format->bytes;
+    return format->header + count / format->block * format->bytes;
 }
 
 #endif

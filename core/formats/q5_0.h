@@ -10,7 +10,7 @@ PER_BLOCK(q5_0_offset, 0.0f)
 PER_GROUP(q5_0_suboffset, 0)
 
 FORMAT_FN int q5_0_code(FORMAT_BLOCK b, int i) {
-    return block_fifth_bit(b, 2, i) | block_nibble(b, 6, i);
+    return block_field(b, 2, i, 1) << 4 | block_nibble(b, 6, i);
 }
 
 #endif

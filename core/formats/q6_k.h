@@ -12,7 +12,7 @@ PER_GROUP(q6_k_suboffset, 0)
 /* Each half of the block has 64 bytes of nibbles and 32 of high bits. */
 FORMAT_FN int q6_k_code(FORMAT_BLOCK b, int i) {
     int low = BLOCK_BITS(b, i / 128 * 64 + i % 64, i / 64 % 2 * 4, 4);
-    return BLOCK_BITS(b, 128 + i / 128 * 32 + i % 32, i / 32 % 4 * 2, 2) << 4 | low;
+    return block_bit_pair(b, 128, i) << 4 | low;
 }
 
 #endif

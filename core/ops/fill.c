@@ -1,5 +1,5 @@
-/* Knows no format's layout: any bytes make a valid block once its F16 factors are sane, and the decoder shows
- * where those are. */
+/* Any bytes make a valid block once its float factors are sane. Most of those are F16s, and the decoder shows
+ * where they are; only the other kinds are named here. A block here includes its row's header. */
 #include "ops/fill.h"
 
 #include "formats/format.h"
@@ -8,8 +8,9 @@
 
 enum { MOST_WEIGHTS = 256, MOST_BYTES = 512, MOST_FACTORS = 2, EXTREMES = 3 };
 
-#define FITS(name, NAME, id, block, bytes, ...) \
-    _Static_assert((block) <= MOST_WEIGHTS && (bytes) <= MOST_BYTES, "a block fits the arrays here");
+#define FITS(name, NAME, id, block, bytes, header, ...)                         \
+    _Static_assert((block) <= MOST_WEIGHTS && (header) + (bytes) <= MOST_BYTES, \
+                   "a block fits the arrays here");
 BLOCK_FORMATS(FITS)
 
 typedef struct {
@@ -54,22 +55,40 @@ static moments measure(const format_info *format, const uint8_t *block) {
 
 static factors find_factors(const format_info *format) {
     factors found = {.format = format};
-    if (format->id == FORMAT_MXFP4)
-        return (factors){format, 1, {0}};
     for (size_t at = 0; at + 1 < format->bytes && found.count < MOST_FACTORS; at += 2) {
         uint8_t block[MOST_BYTES] = {0};
         put_f16(block + at, NAN);
         if (isnan(measure(format, block).mean))
             found.at[found.count++] = at;
     }
+    found.count = MAX(found.count, 1); /* of another kind */
     return found;
 }
 
+/* NVFP4 has no factor above its groups' 8-bit floats, so each becomes the F16 of `value` without its lowest
+ * bits, moved by up to three steps according to the byte that was there. */
+static void put_nvfp4_factors(uint8_t *block, double value) {
+    int nearest = (f16_from_float((float)fabs(value) / 128) + 64) >> 7;
+    for (int g = 0; g < 4; g++)
+        block[g] = (uint8_t)MIN(MAX(nearest + block[g] % 7 - 3, 1), 0x7e);
+}
+
 static void put_factor(const factors *f, uint8_t *block, size_t which, double value) {
-    if (f->format->id == FORMAT_MXFP4)
+    switch (f->format->id) {
+    case FORMAT_MXFP4:
         block[0] = (uint8_t)(128 + lrint(log2(fabs(value))));
-    else
+        break;
+    case FORMAT_NVFP4:
+        put_nvfp4_factors(block, value);
+        break;
+    case FORMAT_IQ1_M:
+        for (int i = 0; i < 4; i++)
+            block[49 + 2 * i] =
+                (uint8_t)((f16_from_float((float)value) >> 4 * i) << 4 | (block[49 + 2 * i] & 15));
+        break;
+    default:
         put_f16(block + f->at[which], value);
+    }
 }
 
 static void put_factors(const factors *f, uint8_t *block, double value) {
@@ -83,7 +102,7 @@ static moments sample(const factors *f, const double *values, uint64_t *random) 
     moments mean = {0};
     for (int n = 0; n < SAMPLES; n++) {
         uint8_t block[MOST_BYTES];
-        put_random_bytes(block, f->format->bytes, random);
+        put_random_bytes(block, f->format->header + f->format->bytes, random);
         for (size_t i = 0; i < MOST_FACTORS && i < f->count; i++)
             put_factor(f, block, i, values[i]);
         moments one = measure(f->format, block);
@@ -112,7 +131,8 @@ static void fill_blocks(const sluice_tensor *tensor, const format_info *format, 
     for (size_t index = 0; index < row_count(tensor); index++) {
         uint8_t *row = row_at(tensor, index);
         put_random_bytes(row, bytes, random);
-        for (uint8_t *block = row; block < row + bytes; block += format->bytes) {
+        /* A header holds the only factor of its row. */
+        for (uint8_t *block = row; block < row + bytes; block += format->header ? bytes : format->bytes) {
             float spread = random_signed(random);
             for (size_t i = 0; i < MOST_FACTORS && i < f.count; i++)
                 put_factor(&f, block, i,
@@ -148,7 +168,7 @@ static void find_extreme(const factors *f, int direction, float magnitude, uint8
     memset(block, 0xff, MOST_BYTES);
     put_factors(f, block, 1);
     double best = direction * measure(f->format, block).mean;
-    for (size_t at = 0; direction && at < f->format->bytes; at++)
+    for (size_t at = 0; direction && at < f->format->header + f->format->bytes; at++)
         for (size_t i = 0; i < COUNT_OF(candidates); i++) {
             uint8_t earlier = block[at];
             block[at] = candidates[i];
@@ -167,8 +187,9 @@ void fill_extreme(const sluice_tensor *tensor, float magnitude) {
     for (int i = 0; i < EXTREMES; i++)
         find_extreme(&f, 1 - i, magnitude, extremes[i]);
     for (size_t index = 0; index < row_count(tensor); index++) {
-        size_t turn = tensor->shape[2] > 1 ? index / tensor->shape[1] : index;
-        for (size_t at = 0; at < tensor_row_bytes(tensor); at += f.format->bytes)
-            memcpy(row_at(tensor, index) + at, extremes[turn % EXTREMES], f.format->bytes);
+        size_t turn = tensor->shape[2] > 1 ? index / tensor->shape[1] : index, header = f.format->header;
+        memcpy(row_at(tensor, index), extremes[turn % EXTREMES], header);
+        for (size_t at = header; at < tensor_row_bytes(tensor); at += f.format->bytes)
+            memcpy(row_at(tensor, index) + at, extremes[turn % EXTREMES] + header, f.format->bytes);
     }
 }

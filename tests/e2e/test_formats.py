@@ -12,7 +12,7 @@ STEPS = {Type.Q8_0: 1 / 127, Type.Q4_0: 1 / 7, Type.Q5_0: 1 / 15, Type.Q4_K: 2 /
 
 
 def through(direction, kind, data):
-    done = probe("formats", direction, kind.value, stdin=data.tobytes())
+    done = probe("formats", direction, int(kind), stdin=data.tobytes())
     return np.frombuffer(done.stdout.encode(errors="surrogateescape"), np.uint8)
 
 
@@ -20,13 +20,37 @@ def same_floats(ours, theirs):
     return np.array_equal(ours, theirs, equal_nan=True)
 
 
-@pytest.mark.parametrize("name, number, block, size", FORMATS)
+@pytest.mark.parametrize("name, number, block, size", [f for f in FORMATS if f[0] != "IQ2_KL"])
 def test_random_blocks_decode_as_in_gguf(name, number, block, size):
     kind = Type[name]
     assert (int(number), int(block), int(size)) == (kind.value, *gguf.GGML_QUANT_SIZES[kind])
     data = np.random.default_rng(1).integers(0, 256, 2048 * int(size), np.uint8)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         assert same_floats(through("decode", kind, data).view(np.float32), gguf.dequantize(data, kind))
+
+
+# From ik_llama.cpp (MIT licence, see core/formats/codebooks/LICENSE).
+IQ2_KL_PAIRS = """
+    -63 -23  -63 13  -40 -63  -40 -10  -40 13  -40 47  -23 -40  -23 -23  -23 1  -23 13  -23 28  -10 -63
+    -10 1  -10 13  -10 47  1 -23  1 -10  1 1  1 13  1 28  13 -40  13 -23  13 -10  13 1  13 13  28 -63
+    28 -23  28 1  28 28  28 47  47 -23  47 13"""
+
+
+@pytest.mark.parametrize("scale", [0.01234, -3.5])
+def test_iq2_kl_decodes_as_described(scale):
+    assert ["IQ2_KL", "157", "256", "86"] in FORMATS
+    layout = np.dtype([("scales_h", "<u2"), ("scales_l", "u1", 4), ("qs", "u1", (4, 16)), ("qh", "u1", 16)])
+    data = np.random.default_rng(3).integers(0, 256, 64 * 86, np.uint8)
+    blocks, header = data.view(layout), np.float16([scale])
+    pairs = np.array(IQ2_KL_PAIRS.split(), np.float32).reshape(32, 2)
+    expected = np.empty((len(blocks), 8, 16, 2), np.float32)
+    for s in range(8):
+        low = blocks["scales_l"][:, s % 4] >> 4 * (s // 4) & 15
+        subscale = (low + 16 * (blocks["scales_h"] >> 2 * s & 3)).astype(np.float32) - 32
+        index = (blocks["qs"][:, s // 2] >> 4 * (s % 2) & 15) + 16 * (blocks["qh"] >> s & 1)
+        expected[:, s] = (header.astype(np.float32) * subscale)[:, None, None] * pairs[index]
+    row = np.concatenate([header.view(np.uint8), data])
+    assert same_floats(through("decode", 157, row).view(np.float32), expected.ravel())
 
 
 @pytest.mark.parametrize("kind", [Type.F16, Type.BF16])

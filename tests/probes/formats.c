@@ -1,6 +1,6 @@
 /* The block formats, from standard input to standard output.
  *     probe-formats            lists them: name, id, weights and bytes per block
- *     probe-formats decode ID  blocks to floats
+ *     probe-formats decode ID  one row to floats
  *     probe-formats encode ID  floats to blocks */
 #include "base/file.h"
 #include "convert/encode.h"
@@ -9,7 +9,8 @@
 #include <stdlib.h>
 
 static bool transform(bool encoding, const format_info *format, const buffer *in, sluice_error *err) {
-    size_t count = encoding ? in->size / sizeof(float) : in->size / format->bytes * format->block;
+    size_t count =
+        encoding ? in->size / sizeof(float) : (in->size - format->header) / format->bytes * format->block;
     size_t size = encoding ? format_row_bytes(format, count) : count * sizeof(float);
     void *out = allocate(size, 1, err);
     if (!out)

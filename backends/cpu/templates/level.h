@@ -13,7 +13,7 @@
 #include "templates/attend_one.h"
 /* clang-format on */
 
-/* It may move the pointers in `rows`. */
+/* `rows` point past any headers, and it may move them. */
 KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const input_block *x, size_t width,
                               float out[DOT_ROWS]);
 
@@ -25,24 +25,26 @@ KERNEL_FN void dot_blocks(traits f, const product *p) {
             float results[DOT_ROWS], *out = p->outputs[t] + p->column + first;
             UNROLL
             for (uint32_t r = 0; r < DOT_ROWS; r++)
-                rows[r] = p->weights + MIN(first + r, p->rows - 1) * p->stride;
+                rows[r] = p->weights + MIN(first + r, p->rows - 1) * p->stride + f.header;
             block_rows_dot(f, rows, p->inputs[t], p->width, results);
             UNROLL
             for (uint32_t r = 0; r < DOT_ROWS; r++)
-                if (first + r < p->rows)
-                    out[r] = p->add ? out[r] + results[r] : results[r];
+                if (first + r < p->rows) {
+                    float result = results[r] * row_scale(p->weights + (first + r) * p->stride, f.header);
+                    out[r] = p->add ? out[r] + result : result;
+                }
         }
 }
 
-#define BLOCK_KERNELS(name, ...)                                                 \
-    static void prepare_##name(const float *x, size_t count, input_block *out) { \
-        quantise_row(name##_traits, x, count, out);                              \
-    }                                                                            \
-    static void multiply_##name(const product *p) {                              \
-        multiply_blocks(name##_traits, p);                                       \
-    }                                                                            \
-    static void dot_##name(const product *p) {                                   \
-        dot_blocks(name##_traits, p);                                            \
+#define BLOCK_KERNELS(name, ...)                                                  \
+    static void prepare_##name(const float *x, size_t count, input_block *out) {  \
+        quantise_row(name##_traits, x, count, out);                               \
+    }                                                                             \
+    static void multiply_##name(const product *p) {                               \
+        multiply_blocks(name##_traits, panel_kernel_for(name##_shape_number), p); \
+    }                                                                             \
+    static void dot_##name(const product *p) {                                    \
+        dot_blocks(name##_traits, p);                                             \
     }
 BLOCK_FORMATS(BLOCK_KERNELS)
 

@@ -5,16 +5,16 @@
 typedef struct {
     panel weights;
     size_t first_stretch, column;
-    int blocks;
+    int spans;
     uint32_t rows;
     bool add;
 } panel_job;
 
-/* One plane of one group of weights, times the codes at `x[t] + at`, for each token. */
-KERNEL_FN void multiply_group(traits f, int tokens, vi sums[][2], const vi (*codes)[2],
-                              const input_block *const *x, int at, bool centred) {
+/* One plane of one run of weights, times the codes at `x[t] + at`, for each token. */
+KERNEL_FN void multiply_run(tile_shape s, int tokens, vi sums[][2], const vi (*codes)[2],
+                            const input_block *const *x, int at, bool centred) {
     UNROLL
-    for (int step = 0; step < f.group / 4; step++) {
+    for (int step = 0; step < s.run / 4; step++) {
         vi weights[2] = {codes[step][0], codes[step][1]};
         UNROLL
         for (int t = 0; t < tokens; t++) {
@@ -27,52 +27,81 @@ KERNEL_FN void multiply_group(traits f, int tokens, vi sums[][2], const vi (*cod
             }
 #endif
             if (!step)
-                sums[t][0] = sums[t][1] = splat_int(centred ? x[t]->starts[at / f.group] : 0);
+                sums[t][0] = sums[t][1] = splat_int(
+                    centred ? (s.run == SHORT_RUN ? x[t]->short_starts : x[t]->starts)[at / s.run] : 0);
             add_byte_products(sums[t], weights, four);
         }
     }
 }
 
-/* Adds one block to the results. It starts at value `at` of the tokens' input blocks `x`. */
-KERNEL_FN void multiply_block(traits f, int tokens, vf results[][2], const panel *w, int block,
+/* A total under float subscales holds the bits of floats. */
+KERNEL_FN scaled_sum add_scaled(tile_shape s, scaled_sum total, vi sum, vi subscale) {
+    if (s.float_subscales)
+        return (scaled_sum)((vf)total + scaled_total(scaled(sum, as_subscale(splat_int(1)))) * (vf)subscale);
+    return total + scaled(sum, subscale);
+}
+
+/* Adds one group of the panel to the totals. Its parts are planes or runs, as no shape has several of both.
+ */
+KERNEL_FN void multiply_group(tile_shape s, int tokens, scaled_sum totals[][2], const panel *w, int group,
                               const input_block *const *x, int at) {
-    const int groups = f.block / f.group, steps = f.group / 4, planes = planes_of(f);
+    const int parts = s.planes * s.group / s.run;
+    UNROLL
+    for (int part = 0; part < parts; part++) {
+        const int plane = part % s.planes;
+        vi sums[TILE_TOKENS][2];
+        multiply_run(s, tokens, sums, w->codes + (group * parts + part) * (s.run / 4), x,
+                     at + part / s.planes * s.run, !plane && s.centred);
+        UNROLL
+        for (int half = 0; half < 2; half++) {
+            vi subscale = s.group < s.span ? w->subscales[group][half] : as_subscale(splat_int(1));
+            if (plane + 1 < s.planes)
+                subscale = times_sixteen(subscale);
+            UNROLL
+            for (int t = 0; t < tokens; t++) {
+                totals[t][half] = add_scaled(s, totals[t][half], sums[t][half], subscale);
+                /* The sums need the registers, and left to itself the compiler spills those instead. */
+                if (PAIRED_SUMS && tokens + 1 >= TILE_TOKENS && s.span == STRETCH && s.run == s.group)
+                    __asm__ volatile("" : "+m"(totals[t][half]));
+            }
+        }
+    }
+}
+
+/* Adds one span to the results. It starts at value `at` of the tokens' input blocks `x`. */
+KERNEL_FN void multiply_span(tile_shape s, int tokens, vf results[][2], const panel *w, int span,
+                             const input_block *const *x, int at) {
+    const int groups = s.span / s.group;
     scaled_sum totals[TILE_TOKENS][2];
     UNROLL
     for (int t = 0; t < tokens; t++)
         totals[t][0] = totals[t][1] = (scaled_sum){0};
-    PRAGMA(GCC unroll 1)
-    for (int g = 0; g < groups; g++) {
+    if (s.span == CHUNK) {
         UNROLL
-        for (int plane = 0; plane < planes; plane++) {
-            vi sums[TILE_TOKENS][2];
-            multiply_group(f, tokens, sums, w->codes + ((block * groups + g) * planes + plane) * steps, x,
-                           at + g * f.group, !plane && tile_centre(f));
-            UNROLL
-            for (int half = 0; half < 2; half++) {
-                vi subscale = groups > 1 ? w->subscales[block * groups + g][half]
-                                         : as_subscale(splat_int(plane + 1 < planes ? 16 : 1));
-                UNROLL
-                for (int t = 0; t < tokens; t++)
-                    totals[t][half] += scaled(sums[t][half], subscale);
-            }
-        }
+        for (int g = 0; g < groups; g++)
+            multiply_group(s, tokens, totals, w, span * groups + g, x, at + g * s.group);
+    } else {
+        PRAGMA(GCC unroll 1)
+        for (int g = 0; g < groups; g++)
+            multiply_group(s, tokens, totals, w, span * groups + g, x, at + g * s.group);
     }
     vf sums[TILE_TOKENS][2];
     UNROLL
     for (int t = 0; t < tokens; t++) {
+        float scale = x[t]->scales[at / s.span];
         UNROLL
         for (int half = 0; half < 2; half++)
-            sums[t][half] = results[t][half] + scaled_total(totals[t][half]) *
-                                                   (w->scales[block][half] * x[t]->scales[at / f.block]);
+            sums[t][half] = s.float_subscales ? results[t][half] + (vf)totals[t][half] * scale
+                                              : results[t][half] + scaled_total(totals[t][half]) *
+                                                                       (w->scales[span][half] * scale);
     }
     UNROLL
-    for (int g = 0; g < f.offsets * groups; g++) {
+    for (int g = 0; g < s.offsets * groups; g++) {
         UNROLL
         for (int t = 0; t < tokens; t++) {
             UNROLL
             for (int half = 0; half < 2; half++)
-                sums[t][half] += w->offsets[block * groups + g][half] * x[t]->sums[at / f.group + g];
+                sums[t][half] += w->offsets[span * groups + g][half] * x[t]->sums[at / s.group + g];
         }
     }
     UNROLL
@@ -82,9 +111,9 @@ KERNEL_FN void multiply_block(traits f, int tokens, vf results[][2], const panel
     }
 }
 
-KERNEL_FN void multiply_tile(traits f, int tokens, panel_job *job, const void *const *inputs,
+KERNEL_FN void multiply_tile(tile_shape s, int tokens, const panel_job *job, const void *const *inputs,
                              float *const *outputs) {
-    const int stretch_blocks = STRETCH / f.block;
+    const int stretch_spans = STRETCH / s.span;
     const input_block *x[TILE_TOKENS];
     vf results[TILE_TOKENS][2];
     UNROLL
@@ -94,12 +123,11 @@ KERNEL_FN void multiply_tile(traits f, int tokens, panel_job *job, const void *c
         __builtin_prefetch(outputs[t] + job->column);
         __builtin_prefetch(outputs[t] + job->column + PANEL_ROWS - 1);
     }
-    for (int first = 0; first < job->blocks; first += stretch_blocks) {
-
-        const int blocks = stretch_blocks == 1 ? 1 : MIN(stretch_blocks, job->blocks - first);
+    for (int first = 0; first < job->spans; first += stretch_spans) {
+        const int spans = stretch_spans == 1 ? 1 : MIN(stretch_spans, job->spans - first);
         PRAGMA(GCC unroll 1)
-        for (int i = 0; i < blocks; i++)
-            multiply_block(f, tokens, results, &job->weights, first + i, x, i * f.block);
+        for (int i = 0; i < spans; i++)
+            multiply_span(s, tokens, results, &job->weights, first + i, x, i * s.span);
         UNROLL
         for (int t = 0; t < tokens; t++)
             x[t]++;
@@ -113,21 +141,40 @@ KERNEL_FN void multiply_tile(traits f, int tokens, panel_job *job, const void *c
 }
 
 /* Tiles of nearly equal size, since a tile of one or two tokens is slow. */
-KERNEL_FN void multiply_panel(traits f, panel_job *job, const product *p) {
+KERNEL_FN void multiply_panel(tile_shape s, const panel_job *job, const product *p) {
     for (uint32_t done = 0, tiles = howmany(p->tokens, TILE_TOKENS); tiles; tiles--) {
         uint32_t tokens = howmany(p->tokens - done, tiles);
         UNROLL
         for (int size = TILE_TOKENS; size; size--) {
             if (tokens == (uint32_t)size)
-                multiply_tile(f, size, job, p->inputs + done, p->outputs + done);
+                multiply_tile(s, size, job, p->inputs + done, p->outputs + done);
         }
         done += tokens;
     }
 }
 
-KERNEL_FN void multiply_blocks(traits f, const product *p) {
+/* Tiles are most of a level's code, so each format uses those of the first in the list that has its shape.
+ * The choice is made while compiling, and the others are dropped. */
+typedef void panel_kernel(const panel_job *job, const product *p);
+
+#define PANEL_KERNEL(name, ...)                                                                           \
+    __attribute__((noinline)) static void multiply_panel_##name(const panel_job *job, const product *p) { \
+        multiply_panel(name##_traits.shape, job, p);                                                      \
+    }
+BLOCK_FORMATS(PANEL_KERNEL)
+
+#define IF_SAME_SHAPE(name, ...)             \
+    if (shape_number == name##_shape_number) \
+        return multiply_panel_##name;
+
+KERNEL_FN panel_kernel *panel_kernel_for(int shape_number) {
+    BLOCK_FORMATS(IF_SAME_SHAPE)
+    return NULL;
+}
+
+KERNEL_FN void multiply_blocks(traits f, panel_kernel *kernel, const product *p) {
     uint32_t depth = roundup(howmany(p->width, howmany(p->width, panel_depth(f))), STRETCH);
-    panel_job job;
+    _Alignas(CACHE_LINE) panel_job job;
     for (uint32_t row = 0; row < p->rows; row += PANEL_ROWS) {
         const uint8_t *weights = p->weights + row * p->stride;
         const uint8_t *ahead =
@@ -135,13 +182,14 @@ KERNEL_FN void multiply_blocks(traits f, const product *p) {
         job.rows = MIN(PANEL_ROWS, p->rows - row);
         job.column = p->column + row;
         for (uint32_t at = 0; at < p->width; at += depth) {
-            size_t done = at / f.block * f.bytes;
+            size_t first = at / f.block;
+            int count = (int)MIN(depth, p->width - at);
             job.first_stretch = at / STRETCH;
-            job.blocks = (int)MIN(depth, p->width - at) / f.block;
+            job.spans = count / f.shape.span;
             job.add = p->add || at;
-            pack_panel(f, &job.weights, weights + done, p->stride, job.rows, job.blocks,
-                       ahead + done * PANEL_ROWS);
-            multiply_panel(f, &job, p);
+            pack_panel(f, &job.weights, weights, p->stride, job.rows, first, count / f.block,
+                       ahead + first * f.bytes * PANEL_ROWS);
+            kernel(&job, p);
         }
     }
 }

@@ -1,21 +1,29 @@
-/* Template: unpacking a block straight from its format's header, for a level with nothing faster. */
+/* Template: unpacking a block straight from its format's header, for a level with nothing faster.
+ * templates/traits.h describes the functions. They stay out of line, as each is long and has many callers. */
 
-#define PLAIN_UNPACK(name, NAME, id, block, bytes, group, bits, centre, offsets) \
-    KERNEL_FN chunk_bytes name##_unpack(const uint8_t *b, int chunk) {           \
-        uint8_t codes[CHUNK];                                                    \
-        chunk_bytes out;                                                         \
-        UNROLL                                                                   \
-        for (int i = 0; i < CHUNK; i++)                                          \
-            codes[i] = (uint8_t)name##_code(b, chunk * CHUNK + i);               \
-        memcpy(&out, codes, sizeof out);                                         \
-        return out;                                                              \
-    }                                                                            \
-    KERNEL_FN chunk_bytes name##_factors(const uint8_t *b) {                     \
-        chunk_bytes out = {0};                                                   \
-        UNROLL                                                                   \
-        for (int g = 0; g < (block) / (group); g++) {                            \
-            out[g] = (uint8_t)name##_subscale(b, g);                             \
-            out[(block) / (group) + g] = (uint8_t)name##_suboffset(b, g);        \
-        }                                                                        \
-        return out;                                                              \
+#define PLAIN_UNPACK(name, NAME, id, block, bytes, header, group, ...)                                      \
+    __attribute__((noinline)) static void name##_unpack(const uint8_t *restrict b, const uint16_t *entries, \
+                                                        chunk_bytes *restrict codes) {                      \
+        (void)entries;                                                                                      \
+        for (int chunk = 0; chunk < (block) / CHUNK; chunk++) {                                             \
+            UNROLL                                                                                          \
+            for (int i = 0; i < CHUNK; i++)                                                                 \
+                codes[chunk][i] = (uint8_t)name##_code(b, chunk * CHUNK + i);                               \
+        }                                                                                                   \
+    }                                                                                                       \
+    __attribute__((noinline)) static chunk_bytes name##_factors(const uint8_t *b) {                         \
+        union {                                                                                             \
+            chunk_bytes all;                                                                                \
+            float floats[CHUNK / 4];                                                                        \
+        } out = {0};                                                                                        \
+        for (int g = 0; (block) < STRETCH && g < (block) / (group); g++)                                    \
+            out.floats[g] = name##_scale(b) * (float)name##_subscale(b, g);                                 \
+        for (int g = 0; (block) == STRETCH && g < (block) / (group); g++) {                                 \
+            out.all[g] = (uint8_t)name##_subscale(b, g);                                                    \
+            out.all[(block) / (group) + g] = (uint8_t)name##_suboffset(b, g);                               \
+        }                                                                                                   \
+        return out.all;                                                                                     \
     }
+BLOCK_FORMATS(PLAIN_UNPACK)
+
+#define UNPACKERS(name) .unpack_block = name##_unpack, .factors = name##_factors

@@ -1,4 +1,4 @@
-/* Template: activations to 8 bits, with one scale for each block of the weights that they will meet. */
+/* Template: activations to 8 bits, with one scale for each span of the weights that they will meet. */
 
 KERNEL_FN void quantise_chunk(traits f, const float *x, float inverse, float scale, input_block *out,
                               int at) {
@@ -7,39 +7,45 @@ KERNEL_FN void quantise_chunk(traits f, const float *x, float inverse, float sca
     for (int i = 0; i < CHUNK / LANES; i++)
         codes[i] = round_floats(load(x + i * LANES) * inverse);
     store_int8(out->codes + at, codes);
+    const int run = f.shape.run;
+    float total = 0;
     UNROLL
-    for (int g = 0; g < CHUNK / f.group; g++) {
+    for (int first = 0; first < CHUNK; first += run) {
         vu sum = {0};
         UNROLL
-        for (int i = 0; i < f.group / LANES; i++)
-            sum += (vu)codes[g * f.group / LANES + i];
+        for (int i = 0; i < run / LANES; i++)
+            sum += (vu)codes[first / LANES + i];
         four_floats by_byte = fold_to_four(to_floats((vi)sum));
         float low = by_byte[0] + by_byte[1], high = by_byte[2] + by_byte[3];
-        out->sums[at / f.group + g] = (low + high) * scale;
-        if (!tile_centre(f))
+        total = first % f.group ? total + (low + high) : low + high;
+        if (run > SHORT_RUN && (first + run) % f.group == 0)
+            out->sums[at / f.group + first / f.group] = total * scale;
+        if (!f.tile_centre)
             continue;
-        uint32_t low_start = (uint32_t)(int64_t)low * -tile_centre(f),
-                 high_start = (uint32_t)(int64_t)high * -tile_centre(f);
-        out->starts[at / f.group + g] =
+        uint32_t low_start = (uint32_t)(int64_t)low * -f.tile_centre,
+                 high_start = (uint32_t)(int64_t)high * -f.tile_centre;
+        (run == SHORT_RUN ? out->short_starts : out->starts)[at / run + first / run] =
             (int32_t)(PAIRED_SUMS ? high_start << 16 | (low_start & 0xffff) : low_start + high_start);
     }
 }
 
 KERNEL_FN void quantise_row(traits f, const float *x, size_t count, input_block *out) {
+    const int span = f.shape.span;
     if (count % STRETCH)
         memset(&out[count / STRETCH], 0, sizeof *out);
-    for (size_t first = 0; first < count; first += f.block) {
+    for (size_t first = 0; first < count; first += span) {
         vi bits = {0};
         UNROLL
-        for (int i = 0; i < f.block; i += LANES)
+        for (int i = 0; i < span; i += LANES)
             bits = max_ints(bits, magnitude_bits(load(x + first + i)));
         /* A NaN or infinity goes into the scale, and from there into every result. */
-        float largest = largest_magnitude(bits), scale = largest / 127,
-              inverse = largest > 1e-30f ? 127 / largest : 0;
+        float largest = largest_magnitude(bits), scale = largest / INPUT_LIMIT,
+              inverse = largest > 1e-30f ? INPUT_LIMIT / largest : 0;
         input_block *block = &out[first / STRETCH];
         int at = (int)(first % STRETCH);
-        block->scales[at / f.block] = scale;
-        for (int i = 0; i < f.block; i += CHUNK)
+        block->scales[at / span] = scale;
+        PRAGMA(GCC unroll 1)
+        for (int i = 0; i < span; i += CHUNK)
             quantise_chunk(f, x + first + i, inverse, scale, block, at + i);
     }
 }

@@ -1,4 +1,4 @@
-/* What both x86 levels start from. It comes before the formats' headers, to give them a faster BLOCK_F16. */
+/* What both x86 levels start from. It comes before the formats' headers, to replace their HALF_TO_FLOAT. */
 #ifndef SLUICE_CPU_X86_COMMON_H
 #define SLUICE_CPU_X86_COMMON_H
 
@@ -7,14 +7,7 @@
 #include <string.h>
 
 #define DOT_ROWS 2
-
-static inline float f16_at(const uint8_t *bytes) {
-    uint16_t half;
-    memcpy(&half, bytes, sizeof half);
-    return _mm_cvtss_f32(_mm_cvtph_ps(_mm_cvtsi32_si128(half)));
-}
-
-#define BLOCK_F16(block, at) f16_at((block) + (at))
+#define HALF_TO_FLOAT(half) _mm_cvtss_f32(_mm_cvtph_ps(_mm_set1_epi16((int16_t)(half))))
 
 /* Transposes the four words in each 128 bits of x[0..3], with the intrinsics of one width. */
 #define TRANSPOSE_FOURS(mm, type, out, x)                                                                \

@@ -2,10 +2,27 @@
  * do. A row's steps form one long chain, and the processor looks too little ahead to overlap two such chains
  * unless they are interleaved, so DOT_ROWS rows go together. */
 
-enum { READ_AHEAD = 4096 };
+enum { READ_AHEAD = 4096, LISTED_BLOCKS = 16 };
 
-KERNEL_FN __m256 bytes_to_floats(__m128i eight) {
-    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(eight));
+/* The centre usually comes off through the input's sums. It comes off each code instead if two products would
+ * not fit in 16 bits, or if the input has no sums. */
+KERNEL_FN float centre_left(traits f) {
+    return 2 * f.top * INPUT_LIMIT > INT16_MAX || f.shape.run == SHORT_RUN ? 0 : (float)f.centre;
+}
+
+/* Sums of two products. Of centred codes, the multiplication takes the sizes, and the inputs the signs. */
+KERNEL_FN __m256i chunk_products(traits f, chunk_bytes codes, const input_block *x, int chunk) {
+    __m256i inputs = load32(x->codes + chunk * CHUNK);
+    if (centre_left(f) == (float)f.centre)
+        return _mm256_maddubs_epi16((__m256i)codes, inputs);
+    __m256i centred = (__m256i)(f.centre == 128 ? codes ^ 128 : codes - (uint8_t)f.centre);
+    return _mm256_maddubs_epi16(_mm256_abs_epi8(centred), _mm256_sign_epi8(inputs, centred));
+}
+
+/* Factors `first` to `first + 7`, as floats. */
+KERNEL_FN __m256 eight_factors(__m256i factors, int first) {
+    __m128i half = first < 16 ? _mm256_castsi256_si128(factors) : _mm256_extracti128_si256(factors, 1);
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(first % 16 ? _mm_srli_si128(half, 8) : half));
 }
 
 /* Each half of the result holds, as words, the subscales of that half of each chunk. */
@@ -16,67 +33,136 @@ KERNEL_FN __m256i spread_subscales(traits f, __m128i factors) {
     return _mm256_cvtepi8_epi16(_mm_shuffle_epi8(factors, evens_then_odds));
 }
 
-/* A block of 256 from each row. The centre and the offsets come off through the input's sums. */
-KERNEL_FN void large_block_dot(traits f, __m256 sums[DOT_ROWS], const uint8_t *const b[DOT_ROWS],
-                               const input_block *x) {
+/* Adds what a block of 256 owes to its centre and offsets, which come off through the input's sums. */
+KERNEL_FN __m256 add_constant_terms(traits f, __m256 sum, const uint8_t *b, __m256i factors,
+                                    const input_block *x) {
+    const int groups = f.block / f.group, first = f.offsets ? groups : 0;
+    if (!f.offsets && centre_left(f) == 0)
+        return sum;
+    __m256 weighted = eight_factors(factors, first) * _mm256_loadu_ps(x->sums);
+    if (groups > 8)
+        weighted += eight_factors(factors, first + 8) * _mm256_loadu_ps(x->sums + 8);
+    return f.offsets ? sum + weighted * f.offset(b) : sum - weighted * (f.scale(b) * centre_left(f));
+}
+
+/* A block of 256 from each of `count` rows. `entries` are for a single row. */
+KERNEL_FN void large_block_dot(traits f, int count, __m256 *sums, const uint8_t *const *b,
+                               const uint16_t *entries, const input_block *x) {
     __m256i subscales[DOT_ROWS], totals[DOT_ROWS];
+    chunk_bytes codes[STRETCH / CHUNK];
     UNROLL
-    for (int r = 0; r < DOT_ROWS; r++) {
-        __m128i factors = _mm256_castsi256_si128((__m256i)f.factors(b[r]));
-        subscales[r] = spread_subscales(f, factors);
-        __m256 first = bytes_to_floats(factors), second = bytes_to_floats(_mm_srli_si128(factors, 8));
-        if (f.offsets)
-            sums[r] += second * _mm256_loadu_ps(x->sums) * f.offset(b[r]);
-        if (f.centre) {
-            __m256 weighted = first * _mm256_loadu_ps(x->sums);
-            if (f.group < CHUNK)
-                weighted += second * _mm256_loadu_ps(x->sums + 8);
-            sums[r] -= weighted * (f.scale(b[r]) * (float)f.centre);
-        }
+    for (int r = 0; r < count; r++) {
+        __m256i factors = (__m256i)f.factors(b[r]);
+        subscales[r] = spread_subscales(f, _mm256_castsi256_si128(factors));
+        sums[r] = add_constant_terms(f, sums[r], b[r], factors, x);
     }
+    if (f.unpack_block)
+        f.unpack_block(b[0], entries, codes);
     UNROLL
     for (int chunk = 0; chunk < STRETCH / CHUNK; chunk++) {
-        __m256i inputs = load32(x->codes + chunk * CHUNK),
-                pick = _mm256_set1_epi16((int16_t)(0x0100 + 0x0202 * chunk));
         UNROLL
-        for (int r = 0; r < DOT_ROWS; r++) {
-            __m256i products = _mm256_maddubs_epi16((__m256i)f.unpack(b[r], chunk), inputs);
-            products = _mm256_madd_epi16(products, _mm256_shuffle_epi8(subscales[r], pick));
+        for (int r = 0; r < count; r++) {
+            __m256i products =
+                chunk_products(f, f.unpack_block ? codes[chunk] : f.unpack_chunk(b[r], chunk), x, chunk);
+            products = _mm256_madd_epi16(products, _mm256_shuffle_epi8(subscales[r], each_word(chunk)));
             totals[r] = chunk ? _mm256_add_epi32(totals[r], products) : products;
             __asm__ volatile("" : "+x"(totals[r])); /* holds the compiler to this order */
         }
     }
     UNROLL
-    for (int r = 0; r < DOT_ROWS; r++)
+    for (int r = 0; r < count; r++)
         sums[r] += _mm256_cvtepi32_ps(totals[r]) * (f.scale(b[r]) * x->scales[0]);
 }
 
-/* A block of 32, which is chunk `chunk` of its input. */
-KERNEL_FN __m256 small_block_dot(traits f, const uint8_t *b, const input_block *x, int chunk) {
-    __m256i codes = (__m256i)f.unpack(b, 0), inputs = load32(x->codes + chunk * CHUNK), products;
-    if (f.centre) { /* signed codes: the multiplication takes their sizes, and the inputs their signs */
-        codes =
-            (__m256i)(f.centre == 128 ? (chunk_bytes)codes ^ 128 : (chunk_bytes)codes - (uint8_t)f.centre);
-        products = _mm256_maddubs_epi16(_mm256_abs_epi8(codes), _mm256_sign_epi8(inputs, codes));
-    } else {
-        products = _mm256_maddubs_epi16(codes, inputs);
-    }
-    __m256 result = _mm256_cvtepi32_ps(_mm256_madd_epi16(products, _mm256_set1_epi16(1))) *
-                    (f.scale(b) * x->scales[chunk]);
-    if (f.offsets) /* an eighth in each lane */
-        result += f.offset(b) * x->sums[chunk] * (1.0f / 8);
+KERNEL_FN __m256 chunk_sums(traits f, chunk_bytes codes, const input_block *x, int chunk) {
+    return _mm256_cvtepi32_ps(_mm256_madd_epi16(chunk_products(f, codes, x, chunk), _mm256_set1_epi16(1)));
+}
+
+/* A block of 64 with float subscales, which is block `index` of its input. */
+KERNEL_FN __m256 middle_block_dot(traits f, const uint8_t *b, const input_block *x, int index) {
+    __m128 scales = _mm256_castps256_ps128((__m256)f.factors(b));
+    __m256 result = _mm256_zextps128_ps256(scales * _mm_loadu_ps(x->sums + 4 * index) * -centre_left(f));
+    __m128 both = scales * _mm_permute_ps((__m128)load8(x->scales + 2 * index), _MM_SHUFFLE(1, 1, 0, 0));
+    __m256 twice = _mm256_set_m128(both, both);
+    UNROLL
+    for (int chunk = 0; chunk < 2; chunk++)
+        result += chunk_sums(f, f.unpack_chunk(b, chunk), x, 2 * index + chunk) *
+                  _mm256_permutevar_ps(
+                      twice, _mm256_set_m128i(_mm_set1_epi32(2 * chunk + 1), _mm_set1_epi32(2 * chunk)));
     return result;
 }
 
-KERNEL_FN void blocks_dot(traits f, __m256 sums[DOT_ROWS], const uint8_t *b[DOT_ROWS], const input_block *x,
-                          int index) {
-    if (f.block == STRETCH)
-        large_block_dot(f, sums, b, x);
+/* A block of 32, which is chunk `chunk` of its input. Each lane takes an eighth of the offset. */
+KERNEL_FN __m256 small_block_dot(traits f, const uint8_t *b, const input_block *x, int chunk) {
+    return chunk_sums(f, f.unpack_chunk(b, 0), x, chunk) * (f.scale(b) * x->scales[chunk]) +
+           (f.offset(b) - f.scale(b) * centre_left(f)) * x->sums[chunk] * (1.0f / 8);
+}
+
+/* Two bytes from each of eight blocks. Each load starts just early enough to put them in their place. */
+KERNEL_FN __m128i eight_halves(traits f, const uint8_t *b) {
+    __m128i pairs[4];
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        pairs[i] =
+            _mm_blend_epi16(load16(b + 2 * i * (f.bytes - 2)), load16(b + (2 * i + 1) * (f.bytes - 2)), 0xaa);
+    return _mm_blend_epi32(_mm_blend_epi32(pairs[0], pairs[1], 0x2), _mm_blend_epi32(pairs[2], pairs[3], 0x8),
+                           0xc);
+}
+
+/* As mxfp4_power, of the low byte of each word: the larger of the normal and the subnormal pattern. */
+KERNEL_FN __m256 eight_powers(__m128i words) {
+    eight_words exponents = (eight_words)_mm256_cvtepu16_epi32(words) & 255;
+    return (__m256)_mm256_max_epi32((__m256i)((exponents - 1) << 23), (__m256i)((exponents + 1) << 21));
+}
+
+/* Eight blocks of 32, each of which starts with its scale and then any offset. Those are converted together.
+ */
+KERNEL_FN __m256 small_blocks_dot(traits f, const uint8_t *b, const input_block *x) {
+    __m256 scales =
+        f.id == FORMAT_MXFP4 ? eight_powers(eight_halves(f, b)) : _mm256_cvtph_ps(eight_halves(f, b));
+    __m256 totals[2] = {0}, sums = _mm256_loadu_ps(x->sums);
+    float both[STRETCH / CHUNK];
+    _mm256_storeu_ps(both, scales * _mm256_loadu_ps(x->scales));
+    __asm__("" : "+m"(both)); /* a load spreads each over a vector for less than a shuffle does */
+    if (centre_left(f) != 0)
+        totals[0] = scales * (sums * -centre_left(f));
+    if (f.offsets)
+        totals[1] = _mm256_cvtph_ps(eight_halves(f, b + 2)) * sums;
+    UNROLL
+    for (int chunk = 0; chunk < STRETCH / CHUNK; chunk++)
+        totals[chunk % 2] += chunk_sums(f, f.unpack_chunk(b + chunk * f.bytes, 0), x, chunk) * both[chunk];
+    return totals[0] + totals[1];
+}
+
+/* The blocks that meet one input block. A format that unpacks whole blocks fills the registers with one row.
+ */
+KERNEL_FN void stretch_dot(traits f, __m256 sums[DOT_ROWS], const uint8_t *const b[DOT_ROWS],
+                           uint16_t entries[DOT_ROWS][BLOCK_ENTRIES], const input_block *x) {
+    if (f.block == STRETCH && f.unpack_chunk) {
+        large_block_dot(f, DOT_ROWS, sums, b, NULL, x);
+        return;
+    }
     UNROLL
     for (int r = 0; r < DOT_ROWS; r++) {
-        if (f.block == CHUNK)
-            sums[r] += small_block_dot(f, b[r], x, index);
-        b[r] += f.bytes;
+        if (f.block == STRETCH) {
+            large_block_dot(f, 1, sums + r, b + r, entries[r], x);
+        } else if (f.block == CHUNK) {
+            sums[r] += small_blocks_dot(f, b[r], x);
+        } else {
+            UNROLL
+            for (int i = 0; i < STRETCH / f.block; i++)
+                sums[r] += middle_block_dot(f, b[r] + i * f.bytes, x, i);
+        }
+    }
+}
+
+KERNEL_FN void list_blocks(traits f, const uint8_t *const rows[DOT_ROWS], size_t count,
+                           uint16_t entries[][DOT_ROWS][BLOCK_ENTRIES]) {
+    PRAGMA(GCC unroll 1)
+    for (size_t i = 0; i < count; i++) {
+        UNROLL
+        for (int r = 0; r < DOT_ROWS; r++)
+            f.list_entries(rows[r] + i * f.bytes, entries[i][r]);
     }
 }
 
@@ -84,18 +170,27 @@ KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const inp
                               float out[DOT_ROWS]) {
     const int blocks = STRETCH / f.block, step_bytes = DOT_ROWS * blocks * f.bytes;
     const uint8_t *ahead = rows[DOT_ROWS - 1] + READ_AHEAD;
+    uint16_t entries[LISTED_BLOCKS][DOT_ROWS][BLOCK_ENTRIES];
     __m256 sums[DOT_ROWS] = {0};
-    for (; width >= STRETCH; width -= STRETCH, x++, ahead += step_bytes) {
+    for (size_t i = 0; width >= STRETCH;
+         width -= STRETCH, x++, ahead += step_bytes, i = (i + 1) % LISTED_BLOCKS) {
         UNROLL
         for (int line = 0; line < step_bytes; line += CACHE_LINE)
             __builtin_prefetch(ahead + line);
+        if (f.list_entries && !i)
+            list_blocks(f, rows, MIN(width / STRETCH, LISTED_BLOCKS), entries);
+        stretch_dot(f, sums, rows, entries[i], x);
         UNROLL
-        for (int i = 0; i < blocks; i++)
-            blocks_dot(f, sums, rows, x, i);
+        for (int r = 0; r < DOT_ROWS; r++)
+            rows[r] += blocks * f.bytes;
     }
-    for (int i = 0; blocks > 1 && i < (int)width / CHUNK; i++, ahead += DOT_ROWS * f.bytes) {
+    PRAGMA(GCC unroll 1)
+    for (int i = 0; i < (blocks > 1) * (int)width / f.block; i++, ahead += DOT_ROWS * f.bytes) {
         __builtin_prefetch(ahead);
-        blocks_dot(f, sums, rows, x, i);
+        UNROLL
+        for (int r = 0; r < DOT_ROWS; r++)
+            sums[r] += (f.block == CHUNK ? small_block_dot(f, rows[r] + i * f.bytes, x, i)
+                                         : middle_block_dot(f, rows[r] + i * f.bytes, x, i));
     }
     UNROLL
     for (int r = 0; r < DOT_ROWS; r += 2) {

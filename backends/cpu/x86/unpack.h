@@ -1,35 +1,15 @@
 /* Each format's codes and factors, 32 bytes at a time, for both x86 levels. templates/traits.h describes
  * them. */
 
-KERNEL_FN __m128i load16(const void *bytes) {
-    return _mm_loadu_si128(bytes);
+#include "x86/bytes.h"
+
+KERNEL_FN chunk_bytes fp4_codes(chunk_bytes nibbles) {
+    return look_up(_mm_setr_epi8(12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0), nibbles);
 }
 
-KERNEL_FN __m256i load32(const void *bytes) {
-    return _mm256_loadu_si256(bytes);
-}
-
-/* In each byte, `count` bits from `from` moved to `to`. */
-KERNEL_FN chunk_bytes move_bits(__m256i bytes, int from, int to, int count) {
-    __m256i moved = from == to  ? bytes
-                    : from > to ? _mm256_srli_epi16(bytes, from - to)
-                                : _mm256_slli_epi16(bytes, to - from);
-    return (chunk_bytes)moved & (uint8_t)(((1 << count) - 1) << to);
-}
-
-KERNEL_FN chunk_bytes nibbles(const uint8_t *sixteen) {
-    __m256i twice = _mm256_broadcastsi128_si256(load16(sixteen));
-    return (chunk_bytes)_mm256_srlv_epi64(twice, _mm256_setr_epi64x(0, 0, 4, 4)) & 15;
-}
-
-KERNEL_FN chunk_bytes fifth_bits(const uint8_t *four) {
-    const int64_t each = 0x0101010101010101;
-    int32_t bits;
-    memcpy(&bits, four, sizeof bits);
-    __m256i own_byte =
-        _mm256_shuffle_epi8(_mm256_set1_epi32(bits), _mm256_setr_epi64x(0, each, 2 * each, 3 * each));
-    __m256i own_bit = _mm256_set1_epi64x((int64_t)0x8040201008040201);
-    return (chunk_bytes)_mm256_cmpeq_epi8(_mm256_and_si256(own_byte, own_bit), own_bit) & 16;
+/* By way of signed values, which is how `dot` wants them: there the last step cancels. */
+KERNEL_FN chunk_bytes iq4_codes(const uint8_t *sixteen) {
+    return look_up(load16(iq4_codebook) ^ _mm_set1_epi8(INT8_MIN), nibbles(sixteen)) ^ 128;
 }
 
 #define SMALL_BLOCK(name, codes)                                       \
@@ -39,19 +19,43 @@ KERNEL_FN chunk_bytes fifth_bits(const uint8_t *four) {
     }
 SMALL_BLOCK(q4_0, nibbles(b + 2))
 SMALL_BLOCK(q4_1, nibbles(b + 4))
-SMALL_BLOCK(q5_0, fifth_bits(b + 2) | nibbles(b + 6))
-SMALL_BLOCK(q5_1, fifth_bits(b + 4) | nibbles(b + 8))
+SMALL_BLOCK(q5_0, (bit_masks(b + 2) & 16) | nibbles(b + 6))
+SMALL_BLOCK(q5_1, (bit_masks(b + 4) & 16) | nibbles(b + 8))
 SMALL_BLOCK(q8_0, (chunk_bytes)load32(b + 2) ^ 128)
-SMALL_BLOCK(mxfp4,
-            (chunk_bytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_setr_epi8(
-                                                 12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0)),
-                                             (__m256i)nibbles(b + 1)))
-#define mxfp4_factors NULL
-#define q4_0_factors NULL
-#define q4_1_factors NULL
-#define q5_0_factors NULL
-#define q5_1_factors NULL
-#define q8_0_factors NULL
+SMALL_BLOCK(iq4_nl, iq4_codes(b + 2))
+SMALL_BLOCK(mxfp4, fp4_codes(nibbles(b + 1)))
+
+KERNEL_FN chunk_bytes nvfp4_unpack(const uint8_t *b, int chunk) {
+    __m256i twice = (__m256i)_mm256_permute_pd((__m256d)repeat16(b + 4 + 16 * chunk), 0xc);
+    return fp4_codes((chunk_bytes)_mm256_srlv_epi64(twice, _mm256_setr_epi64x(0, 4, 0, 4)) & 15);
+}
+
+/* An 8-bit float is 256 times the F16 that starts with its bits. */
+KERNEL_FN chunk_bytes nvfp4_factors(const uint8_t *b) {
+    __m128i bytes = load4(b);
+    bytes = _mm_andnot_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(0x7f)), bytes) & _mm_set1_epi8(0x7f);
+    return low_half((__m128i)(_mm_cvtph_ps(_mm_slli_epi16(_mm_cvtepu8_epi16(bytes), 7)) * 128.0f));
+}
+
+/* As block_bit_pair, moved to bit `to`. */
+KERNEL_FN chunk_bytes bit_pairs(const uint8_t *bytes, int chunk, int to) {
+    return move_bits(load32(bytes + chunk / 4 * 32), chunk % 4 * 2, to, 2);
+}
+
+KERNEL_FN chunk_bytes q2_k_unpack(const uint8_t *b, int chunk) {
+    return bit_pairs(b + 16, chunk, 0);
+}
+#define q2_k_factors nibbles
+
+KERNEL_FN chunk_bytes q3_k_unpack(const uint8_t *b, int chunk) {
+    return move_bits(load32(b), chunk, 2, 1) | bit_pairs(b + 32, chunk, 0);
+}
+
+KERNEL_FN chunk_bytes q3_k_factors(const uint8_t *b) {
+    __m256i low = _mm256_srlv_epi64(repeat8(b + 96), _mm256_setr_epi64x(0, 4, 0, 4));
+    __m256i high = _mm256_srlv_epi32(repeat4(b + 104), _mm256_setr_epi32(0, 2, 4, 6, 0, 2, 4, 6));
+    return (move_bits(high, 0, 4, 2) | move_bits(low, 0, 0, 4)) - 32;
+}
 
 KERNEL_FN chunk_bytes q4_k_unpack(const uint8_t *b, int chunk) {
     return move_bits(load32(b + 16 + chunk / 2 * 32), chunk % 2 * 4, 0, 4);
@@ -66,7 +70,7 @@ KERNEL_FN chunk_bytes q4_k_factors(const uint8_t *b) {
     __m128i top = _mm_srli_epi32(_mm_shuffle_epi32(words, _MM_SHUFFLE(2, 2, 1, 1)), 2);
     low = _mm_and_si128(low, _mm_set1_epi64x(0x0f0f0f0f3f3f3f3f));
     top = _mm_and_si128(top, _mm_set1_epi64x(0x3030303000000000));
-    return (chunk_bytes)_mm256_castsi128_si256(_mm_or_si128(low, top));
+    return low_half(_mm_or_si128(low, top));
 }
 
 KERNEL_FN chunk_bytes q5_k_unpack(const uint8_t *b, int chunk) {
@@ -75,10 +79,47 @@ KERNEL_FN chunk_bytes q5_k_unpack(const uint8_t *b, int chunk) {
 #define q5_k_factors q4_k_factors
 
 KERNEL_FN chunk_bytes q6_k_unpack(const uint8_t *b, int chunk) {
-    return move_bits(load32(b + 128 + chunk / 4 * 32), chunk % 4 * 2, 4, 2) |
+    return bit_pairs(b + 128, chunk, 4) |
            move_bits(load32(b + chunk / 4 * 64 + chunk % 2 * 32), chunk / 2 % 2 * 4, 0, 4);
 }
 
 KERNEL_FN chunk_bytes q6_k_factors(const uint8_t *b) {
-    return (chunk_bytes)_mm256_castsi128_si256(load16(b + 192));
+    return low_half(load16(b + 192));
 }
+
+KERNEL_FN chunk_bytes iq4_xs_unpack(const uint8_t *b, int chunk) {
+    return iq4_codes(b + 8 + 16 * chunk);
+}
+
+/* Eight subscales from their nibbles, one to a byte, and two bytes that hold their high bits. */
+KERNEL_FN chunk_bytes six_bit_factors(__m128i nibbles, const uint8_t *high_bits) {
+    __m128i on_top =
+        _mm_mullo_epi16(_mm_set1_epi16((int16_t)BLOCK_U16(high_bits, 0)),
+                        _mm_setr_epi16(1 << 14, 1 << 12, 1 << 10, 1 << 8, 1 << 6, 1 << 4, 1 << 2, 1));
+    __m128i high = _mm_srli_epi16(on_top, 10);
+    return low_half(
+        _mm_sub_epi8((_mm_packs_epi16(high, high) & _mm_set1_epi8(0x30)) | nibbles, _mm_set1_epi8(32)));
+}
+
+KERNEL_FN chunk_bytes iq4_xs_factors(const uint8_t *b) {
+    return six_bit_factors(nibbles_in_turn(load4(b + 4)), b + 2);
+}
+
+#define UNPACKERS(name) name##_unpackers
+#define BY_CHUNK(name) .unpack_chunk = name##_unpack, .factors = name##_factors
+#define q4_0_unpackers .unpack_chunk = q4_0_unpack
+#define q4_1_unpackers .unpack_chunk = q4_1_unpack
+#define q5_0_unpackers .unpack_chunk = q5_0_unpack
+#define q5_1_unpackers .unpack_chunk = q5_1_unpack
+#define q8_0_unpackers .unpack_chunk = q8_0_unpack
+#define iq4_nl_unpackers .unpack_chunk = iq4_nl_unpack
+#define mxfp4_unpackers .unpack_chunk = mxfp4_unpack
+#define nvfp4_unpackers BY_CHUNK(nvfp4)
+#define q2_k_unpackers BY_CHUNK(q2_k)
+#define q3_k_unpackers BY_CHUNK(q3_k)
+#define q4_k_unpackers BY_CHUNK(q4_k)
+#define q5_k_unpackers BY_CHUNK(q5_k)
+#define q6_k_unpackers BY_CHUNK(q6_k)
+#define iq4_xs_unpackers BY_CHUNK(iq4_xs)
+
+#include "x86/unpack_codebooks.h"

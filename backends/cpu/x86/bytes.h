@@ -1,0 +1,87 @@
+/* Loading and rearranging bytes, as the unpacking of several formats needs it. */
+
+typedef uint32_t eight_words __attribute__((vector_size(CHUNK)));
+
+/* Bit i of byte i. */
+static const int64_t OWN_BITS = (int64_t)0x8040201008040201;
+
+KERNEL_FN __m128i load4(const void *bytes) {
+    int32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return _mm_cvtsi32_si128(word);
+}
+
+KERNEL_FN __m128i load8(const void *bytes) {
+    int64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return _mm_cvtsi64_si128(word);
+}
+
+KERNEL_FN __m128i load16(const void *bytes) {
+    return _mm_loadu_si128(bytes);
+}
+
+KERNEL_FN __m256i load32(const void *bytes) {
+    return _mm256_loadu_si256(bytes);
+}
+
+KERNEL_FN __m256i repeat4(const void *bytes) {
+    int32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return _mm256_set1_epi32(word);
+}
+
+KERNEL_FN __m256i repeat8(const void *bytes) {
+    int64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return _mm256_set1_epi64x(word);
+}
+
+KERNEL_FN __m256i repeat16(const void *bytes) {
+    return _mm256_broadcastsi128_si256(load16(bytes));
+}
+
+/* The other half is undefined. */
+KERNEL_FN chunk_bytes low_half(__m128i bytes) {
+    return (chunk_bytes)_mm256_castsi128_si256(bytes);
+}
+
+/* In each byte, `count` bits from `from` moved to `to`. */
+KERNEL_FN chunk_bytes move_bits(__m256i bytes, int from, int to, int count) {
+    __m256i moved = from == to  ? bytes
+                    : from > to ? _mm256_srli_epi16(bytes, from - to)
+                                : _mm256_slli_epi16(bytes, to - from);
+    return (chunk_bytes)moved & (uint8_t)(((1 << count) - 1) << to);
+}
+
+/* The low nibbles, then the high ones. */
+KERNEL_FN chunk_bytes nibbles(const uint8_t *sixteen) {
+    return (chunk_bytes)_mm256_srlv_epi64(repeat16(sixteen), _mm256_setr_epi64x(0, 0, 4, 4)) & 15;
+}
+
+/* Of the first eight bytes, each one's low nibble and then its high one. */
+KERNEL_FN __m128i nibbles_in_turn(__m128i bytes) {
+    return _mm_unpacklo_epi8(bytes, _mm_srli_epi16(bytes, 4)) & _mm_set1_epi8(15);
+}
+
+KERNEL_FN chunk_bytes look_up(__m128i table, chunk_bytes indices) {
+    return (chunk_bytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(table), (__m256i)indices);
+}
+
+/* The indices that fill a vector with one of its eight 16-bit words. */
+KERNEL_FN __m256i each_word(int which) {
+    return _mm256_set1_epi16((int16_t)(0x0100 + 0x0202 * which));
+}
+
+/* Four bytes from `first`, which both halves of `bytes` must hold. */
+KERNEL_FN __m256i each_eight_times(__m256i bytes, int first) {
+    const int64_t each = 0x0101010101010101;
+    return _mm256_shuffle_epi8(
+        bytes, _mm256_setr_epi64x(first * each, (first + 1) * each, (first + 2) * each, (first + 3) * each));
+}
+
+/* For each of 32 bits, a byte full of it. */
+KERNEL_FN chunk_bytes bit_masks(const uint8_t *four) {
+    __m256i own_bits = _mm256_set1_epi64x(OWN_BITS);
+    return (chunk_bytes)_mm256_cmpeq_epi8(each_eight_times(repeat4(four), 0) & own_bits, own_bits);
+}
