@@ -175,7 +175,7 @@ static bool claim_matrix(matcher *m, const planned_tensor *tensor, const hf_plac
     const blueprint *model = &m->config->model;
     short_text name = name_of(m, place, tensor->layer, expert);
     uint32_t stacked = strchr(place->name, '#') ? 1 : tensor->matrices;
-    *matrix = (hf_matrix){.index = expert % stacked,
+    *matrix = (hf_matrix){.index = stacked == 1 ? 0 : expert,
                           .columns = tensor->columns,
                           .rows = place->stored_rows ? place->stored_rows(model) : tensor->rows};
     if (model->features & HAS_MXFP4_EXPERTS && tensor->dimensions == 3)

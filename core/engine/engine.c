@@ -26,6 +26,10 @@ struct sluice_engine {
 
 static bool start(sluice_engine *engine, const sluice_config *config, sluice_error *err) {
     plan *p = &engine->plan;
+    if (gguf_find(engine->model->file, KEY_HEADERS_ONLY))
+        return FAIL(err,
+                    "%s has no weights and serves only for `sluice plan`; make it without --headers-only",
+                    engine->model->file->path);
     if (!plan_make(p, engine->model, config, err))
         return false;
     engine->info = (sluice_engine_info){.context = (int32_t)p->capacity.context,

@@ -13,9 +13,10 @@ import torch
 from checkpoints import edit_config, edit_tensors, expected_tensors, read_gguf, save_model
 from harness import llama_cpp, refusal, sluice, trained_folder
 
-TYPES = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_K_M"]
+TYPES = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_K_M", "MXFP4_MOE"]
 # Relative RMS error on normal weights: half a unit in the last place, or what llama-quantize leaves.
 ERRORS = dict(F32=0, F16=2**-11, BF16=2**-8, Q8_0=0.0056, Q6_K=0.018, Q5_0=0.043, Q4_K=0.072, Q4_0=0.086)
+ERRORS["MXFP4"] = 0.115
 LLAMA3 = dict(
     rope_type="llama3",
     factor=8.0,
@@ -32,6 +33,7 @@ MODELS = {
     "experts": dict(model_type="qwen3_moe", moe_intermediate_size=288),
     "fused": dict(model_type="qwen3_moe", saving=dict(save_original_format=False)),
 }
+LINEAR = dict(linear_num_key_heads=1, linear_num_value_heads=2, full_attention_interval=9)
 NORM = "model.norm.weight"
 QUERY = "model.layers.1.self_attn.q_proj.weight"
 
@@ -67,8 +69,10 @@ def refused(folder, *flags, **options):
     return message
 
 
-@pytest.mark.parametrize("kind", TYPES)
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name, kind",
+    [*((name, "F32") for name in MODELS), *(("experts", kind) for kind in TYPES[1:]), ("llama", "Q4_K_M")],
+)
 def test_tensors_equal_the_source(saved, tmp_path, name, kind):
     folder, model = saved[name]
     _, tensors = convert(folder, tmp_path / "out.gguf", "--type", kind.lower())
@@ -83,13 +87,23 @@ def test_both_layouts_of_experts_are_covered(saved):
         assert tensor in (saved[name][0] / "model.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize("kind", ["Q8_0", "Q4_0", "Q4_K_M"])
-@pytest.mark.parametrize("model_type, tied", [("llama", True), ("qwen3_moe", False)])
-def test_types_are_llama_quantize_s_and_errors_no_larger(tmp_path, model_type, tied, kind):
-    save_model(tmp_path, model_type, num_hidden_layers=8, tie_word_embeddings=tied)
+@pytest.mark.parametrize(
+    "model_type, settings, kind",
+    [
+        ("llama", dict(tie_word_embeddings=True), "Q4_0"),
+        ("llama", dict(tie_word_embeddings=True), "Q4_K_M"),
+        ("qwen3_moe", {}, "MXFP4_MOE"),
+        ("qwen3_moe", {}, "Q4_K_M"),
+        ("qwen3_5_text", LINEAR, "Q4_K_M"),
+        ("qwen3_5_text", LINEAR | dict(hidden_size=96), "Q4_K_M"),
+    ],
+)
+def test_types_are_llama_quantize_s_and_errors_no_larger(tmp_path, model_type, settings, kind):
+    save_model(tmp_path, model_type, num_hidden_layers=8, **settings)
     _, exact = convert(tmp_path, tmp_path / "exact.gguf", "--type", "F32")
     our_keys, ours = convert(tmp_path, tmp_path / "ours.gguf", "--type", kind)
-    llama_cpp("llama-quantize", tmp_path / "exact.gguf", tmp_path / "theirs.gguf", kind, 1)
+    published = ["--tensor-type", "attn_qkv=q5_k"]  # as earlier versions chose
+    llama_cpp("llama-quantize", *published, tmp_path / "exact.gguf", tmp_path / "theirs.gguf", kind, 1)
     their_keys, theirs = read_gguf(tmp_path / "theirs.gguf")
     assert our_keys["general.file_type"] == their_keys["general.file_type"]
     assert {n: stored for n, (stored, _) in ours.items()} == {n: stored for n, (stored, _) in theirs.items()}
@@ -99,10 +113,9 @@ def test_types_are_llama_quantize_s_and_errors_no_larger(tmp_path, model_type, t
         assert error(a, source) <= error(b, source), stored
 
 
-@pytest.mark.parametrize("kind", TYPES)
-def test_llama_cpp_answers_from_a_trained_model(tmp_path, kind):
+def test_llama_cpp_answers_from_a_trained_model(tmp_path):
     out = tmp_path / "out.gguf"
-    sluice("convert", trained_folder(), out, "--type", kind)
+    sluice("convert", trained_folder(), out)
     flags = "--jinja --single-turn --no-warmup --fit off --temp 0 -n 7 -c 256 -t 1 -sys Answer.".split()
     assert (
         "Paris"

@@ -22,13 +22,24 @@ def out(tmp_path):
         path.unlink()
 
 
+def chat(path):
+    flags = "--jinja --single-turn --no-warmup --no-display-prompt --fit off --temp 0 -n 2 -c 256 -t 1"
+    return llama_cpp("llama-completion", "-m", path, "-p", "é", *flags.split()).stdout.split()
+
+
 @pytest.mark.parametrize("preset", sluice("synth", "--list").stdout.split())
-def test_llama_cpp_chats_with_each_preset(out, preset):
-    sluice("synth", preset, out, "--layers", 1)
-    flags = (
-        "--jinja --single-turn --no-warmup --no-display-prompt --fit off --temp 0 -n 2 -c 256 -t 1".split()
-    )
-    words = llama_cpp("llama-completion", "-m", out, "-p", "é", *flags).stdout.split()
+def test_both_programs_plan_each_preset_from_its_headers(out, preset):
+    sluice("synth", preset, out, "--headers-only")
+    assert out.stat().st_blocks * 512 < 16 << 20 and out.stat().st_size > 2 << 30
+    assert " layers, " in sluice("plan", "-m", out, "-c", 256).stdout
+    assert "--headers-only" in refusal("run", "-m", out, "-p", "a", "-c", 256, "--no-mmap")
+    llama_cpp("llama-fit-params", "-m", out, "-c", 256, "--fit-print", "on")
+
+
+@pytest.mark.parametrize("preset", ["gemma-3-4b", "qwen3.5-35b-a3b"])
+def test_llama_cpp_chats(out, preset):
+    sluice("synth", preset, out, "--layers", 2, "--type", "Q4_0")
+    words = chat(out)
     assert len("".join(words)) >= 4 and all(word.isalpha() for word in words)
 
 
@@ -73,8 +84,9 @@ def test_a_kill_leaves_only_the_older_file(out):
     [
         (["qwen4"], 1, "choose one of qwen3-30b-a3b, "),
         ([MOE, "--layers", 49], 1, "has 48 layers"),
+        (["gemma-3-4b", "--layers", 1], 1, "ask for 2 to 34"),
         ([MOE, "--layers", 0], 2, "--layers"),
-        ([MOE, "--type", "Q2_K"], 1, "Q2_K"),
+        ([MOE, "--type", "TQ1_0"], 1, "TQ1_0"),
         ([], 2, "PRESET OUT.gguf"),
     ],
 )

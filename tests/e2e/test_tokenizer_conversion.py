@@ -18,8 +18,8 @@ from vocabularies import (
     convert,
     describe,
     llama_cpp_ids,
+    sentencepiece_style,
     texts,
-    trained_sentencepiece,
 )
 
 # llama.cpp applies no NFC, and its gpt-4o pattern knows only ASCII case.
@@ -67,26 +67,6 @@ def test_nfc_and_whole_pieces_follow_the_file_rather_than_the_pattern(tmp_path):
     reference.normalizer = normalizers.Sequence([])
     reference.model.ignore_merges = True
     check(save(tmp_path, reference), reference, ["an unmergeable word"])
-
-
-def sentencepiece_style(style):
-    """Every way to cut a piece in two is a merge, in the order of the pieces' scores."""
-    processor = trained_sentencepiece(add_space=style != "gemma")
-    vocab = {processor.id_to_piece(i): i for i in range(processor.vocab_size())}
-    cuts = [(piece[:i], piece[i:]) for piece in vocab for i in range(1, len(piece))]
-    merges = [(left, right) for left, right in cuts if left in vocab and right in vocab]
-    tokenizer = Tokenizer(models.BPE(vocab, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
-    if style == "llama2":
-        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
-    elif style == "gemma":
-        tokenizer.normalizer = normalizers.Replace(" ", "▁")
-        tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
-        tokenizer.add_tokens([AddedToken("<table>", normalized=False)])
-    else:
-        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=style, split=False)
-    tokenizer.add_special_tokens(["<unk>", "<s>", "</s>"])
-    tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
-    return tokenizer
 
 
 @pytest.mark.parametrize("style", ["llama2", "gemma", "first", "always", "never"])

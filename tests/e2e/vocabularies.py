@@ -8,7 +8,7 @@ from functools import cache
 import gguf
 import sentencepiece
 from harness import llama_cpp, probe
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
 ADD_SPECIAL, PARSE_SPECIAL = 1, 2
 
@@ -116,6 +116,26 @@ def trained_sentencepiece(add_space=True, byte_fallback=True):
         minloglevel=2,
     )
     return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+
+
+def sentencepiece_style(style):
+    """Every way to cut a piece in two is a merge, in the order of the pieces' scores."""
+    processor = trained_sentencepiece(add_space=style != "gemma")
+    vocab = {processor.id_to_piece(i): i for i in range(processor.vocab_size())}
+    cuts = [(piece[:i], piece[i:]) for piece in vocab for i in range(1, len(piece))]
+    merges = [(left, right) for left, right in cuts if left in vocab and right in vocab]
+    tokenizer = Tokenizer(models.BPE(vocab, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
+    if style == "llama2":
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    elif style == "gemma":
+        tokenizer.normalizer = normalizers.Replace(" ", "▁")
+        tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+        tokenizer.add_tokens([AddedToken("<table>", normalized=False)])
+    else:
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=style, split=False)
+    tokenizer.add_special_tokens(["<unk>", "<s>", "</s>"])
+    tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+    return tokenizer
 
 
 def write_gguf(path, **keys):

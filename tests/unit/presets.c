@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *preset, *type;
-    double gibibytes;
+    double gibibytes; /* 0 if not known */
     uint16_t counts[FORMAT_ID_LIMIT];
 } loader_log;
 
@@ -25,6 +25,8 @@ static const loader_log logs[] = {
     {"gemma-3-4b",          NULL, 2.93,  {[FORMAT_F32] = 205, [FORMAT_F16] = 1, [FORMAT_Q4_0] = 238}},
     {"glm-4.5-air",         NULL, 67.85, {[FORMAT_F32] = 331, [FORMAT_Q4_K] = 355, [FORMAT_Q5_0] = 48,
                                           [FORMAT_Q8_0] = 45, [FORMAT_Q6_K] = 24}},
+    {"qwen3-coder-next",    NULL, 0,     {[FORMAT_F32] = 361, [FORMAT_Q4_K] = 391, [FORMAT_Q5_K] = 36,
+                                          [FORMAT_Q6_K] = 55}},
     {"qwen3-coder-next", "MXFP4_MOE", 40.73, {[FORMAT_F32] = 361, [FORMAT_Q8_0] = 338, [FORMAT_MXFP4] = 144}},
 };
 /* clang-format on */
@@ -48,8 +50,9 @@ static void expect_like(const loader_log *log) {
     for (uint32_t id = 0; id < FORMAT_ID_LIMIT; id++)
         cr_expect_eq(counts[id], log->counts[id], "%s has %zu tensors of type %u", log->preset, counts[id],
                      id);
-    cr_expect_float_eq((double)bytes / GIB, log->gibibytes, 0.005, "%s has %.3f GiB", log->preset,
-                       (double)bytes / GIB);
+    if (log->gibibytes > 0)
+        cr_expect_float_eq((double)bytes / GIB, log->gibibytes, 0.005, "%s has %.3f GiB", log->preset,
+                           (double)bytes / GIB);
 }
 
 Test(presets, are_like_the_published_files) {
