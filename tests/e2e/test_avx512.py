@@ -10,4 +10,4 @@ def test_the_emulated_level_is_right():
     done = sluice("check-backend", "--plugin", plugin, "--no-timings", "-t", 2, "-o", "json")
     (device,) = json.loads(done.stdout)["devices"]
     assert device["variant"] == "avx512-emulated"
-    assert {result["verdict"] for result in device["results"]} == {"right"}
+    assert {(result["verdict"], result["declined"]) for result in device["results"]} == {("right", 0)}
