@@ -112,10 +112,10 @@ KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const inp
         float scale = f.scale(row), offset = f.offset(row), whole_scales[CHUNK / 4];
         memcpy(whole_scales, &factors, sizeof whole_scales);
         f.unpack_block(row, NULL, codes);
-        PRAGMA(GCC unroll 1)
+        NO_UNROLL
         for (int g = 0; g < groups; g++) {
             int at = (int)(first % STRETCH) + g * f.group, sum = 0;
-            PRAGMA(GCC unroll 1)
+            NO_UNROLL
             for (int i = 0; i < f.group; i++)
                 sum += (int16_t)(((const uint8_t *)codes)[g * f.group + i] - f.centre) * in->codes[at + i];
             float total = f.shape.float_subscales ? (float)sum * whole_scales[g]

@@ -81,7 +81,7 @@ KERNEL_FN void multiply_span(tile_shape s, int tokens, vf results[][2], const pa
         for (int g = 0; g < groups; g++)
             multiply_group(s, tokens, totals, w, span * groups + g, x, at + g * s.group);
     } else {
-        PRAGMA(GCC unroll 1)
+        NO_UNROLL
         for (int g = 0; g < groups; g++)
             multiply_group(s, tokens, totals, w, span * groups + g, x, at + g * s.group);
     }
@@ -125,7 +125,7 @@ KERNEL_FN void multiply_tile(tile_shape s, int tokens, const panel_job *job, con
     }
     for (int first = 0; first < job->spans; first += stretch_spans) {
         const int spans = stretch_spans == 1 ? 1 : MIN(stretch_spans, job->spans - first);
-        PRAGMA(GCC unroll 1)
+        NO_UNROLL
         for (int i = 0; i < spans; i++)
             multiply_span(s, tokens, results, &job->weights, first + i, x, i * s.span);
         UNROLL

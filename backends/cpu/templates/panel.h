@@ -128,14 +128,14 @@ KERNEL_FN void pack_by_block(traits f, panel *restrict out, const uint8_t *const
     chunk_bytes codes[LANES][STRETCH / CHUNK];
     uint16_t entries[LANES][BLOCK_ENTRIES];
     if (f.list_entries) {
-        PRAGMA(GCC unroll 1)
+        NO_UNROLL
         for (int r = 0; r < LANES; r++)
             f.list_entries(rows[r] + at, entries[r]);
     }
-    PRAGMA(GCC unroll 1)
+    NO_UNROLL
     for (int r = 0; r < LANES; r++)
         f.unpack_block(rows[r] + at, entries[r], codes[r]);
-    PRAGMA(GCC unroll 1)
+    NO_UNROLL
     for (int chunk = 0; chunk < f.block / CHUNK; chunk++) {
         chunk_bytes by_row[LANES];
         UNROLL
@@ -150,7 +150,7 @@ KERNEL_FN void pack_by_block(traits f, panel *restrict out, const uint8_t *const
  * fetches as many bytes as it reads, from `ahead`. */
 KERNEL_FN void pack_panel(traits f, panel *restrict out, const uint8_t *weights, size_t stride,
                           uint32_t count, size_t first, int blocks, const uint8_t *ahead) {
-    PRAGMA(GCC unroll 1)
+    NO_UNROLL
     for (int half = 0; half < 2; half++) {
         const uint8_t *rows[LANES];
         UNROLL

@@ -44,7 +44,7 @@ KERNEL_FN void quantise_row(traits f, const float *x, size_t count, input_block 
         input_block *block = &out[first / STRETCH];
         int at = (int)(first % STRETCH);
         block->scales[at / span] = scale;
-        PRAGMA(GCC unroll 1)
+        NO_UNROLL
         for (int i = 0; i < span; i += CHUNK)
             quantise_chunk(f, x + first + i, inverse, scale, block, at + i);
     }

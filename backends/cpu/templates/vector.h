@@ -16,8 +16,10 @@
 #define PRAGMA(text) _Pragma(#text)
 #ifdef __SANITIZE_ADDRESS__ /* GCC warns that it cannot unroll a loop whose condition is instrumented */
 #define UNROLL
+#define NO_UNROLL
 #else
 #define UNROLL PRAGMA(GCC unroll 32)
+#define NO_UNROLL PRAGMA(GCC unroll 1)
 #endif
 
 typedef float vf __attribute__((vector_size(4 * LANES)));

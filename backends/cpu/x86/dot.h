@@ -158,7 +158,7 @@ KERNEL_FN void stretch_dot(traits f, __m256 sums[DOT_ROWS], const uint8_t *const
 
 KERNEL_FN void list_blocks(traits f, const uint8_t *const rows[DOT_ROWS], size_t count,
                            uint16_t entries[][DOT_ROWS][BLOCK_ENTRIES]) {
-    PRAGMA(GCC unroll 1)
+    NO_UNROLL
     for (size_t i = 0; i < count; i++) {
         UNROLL
         for (int r = 0; r < DOT_ROWS; r++)
@@ -184,7 +184,7 @@ KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const inp
         for (int r = 0; r < DOT_ROWS; r++)
             rows[r] += blocks * f.bytes;
     }
-    PRAGMA(GCC unroll 1)
+    NO_UNROLL
     for (int i = 0; i < (blocks > 1) * (int)width / f.block; i++, ahead += DOT_ROWS * f.bytes) {
         __builtin_prefetch(ahead);
         UNROLL
