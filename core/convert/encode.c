@@ -210,17 +210,18 @@ static void encode_q6_k(const float *weights, uint8_t *out, size_t count) {
     }
 }
 
-/* Picks the nearest of 0, 1/2, 1, 3/2, 2, 3, 4 and 6 times 2^(exponent - 127). Returns the squared error. */
-static float fp4_codes(const float *restrict weights, int exponent, uint8_t *restrict codes) {
-    float inverse = float_from_bits((uint32_t)(255 - exponent) << 23), errors[32], sum = 0;
-    for (int i = 0; i < 32; i++) {
-        float size = fabsf(weights[i]) * inverse; /* in halves */
+/* Picks the nearest of 0, 1/2, 1, 3/2, 2, 3, 4 and 6 times `scale`, for up to 32 weights. Returns the squared
+ * error, in units of half that scale. */
+static float fp4_codes(const float *restrict weights, int count, float scale, uint8_t *restrict codes) {
+    float inverse = 2 / scale, errors[32], sum = 0;
+    for (int i = 0; i < count; i++) {
+        float size = fabsf(weights[i]) * inverse;
         int code = (size > 0.5f) + (size > 1.5f) + (size > 2.5f) + (size > 3.5f) + (size > 5) + (size > 7) +
                    (size > 10);
         errors[i] = size - (float)(code + (code > 4) * (code - 4) + (code > 6) * 2);
         codes[i] = (uint8_t)(code | (weights[i] < 0) << 3);
     }
-    for (int i = 0; i < 32; i++)
+    for (int i = 0; i < count; i++)
         sum += errors[i] * errors[i];
     return sum;
 }
@@ -231,11 +232,23 @@ static void encode_mxfp4(const float *weights, uint8_t *out, size_t count) {
     for (; count; count -= 32, weights += 32, out += 17) {
         int exponent = MAX((int)(float_to_bits(encode_largest(weights, 32)) >> 23) - 2, 1);
         uint8_t codes[2][32];
+        float scale = float_from_bits((uint32_t)exponent << 23);
         bool coarser =
-            4 * fp4_codes(weights, exponent + 1, codes[1]) < fp4_codes(weights, exponent, codes[0]);
+            4 * fp4_codes(weights, 32, 2 * scale, codes[1]) < fp4_codes(weights, 32, scale, codes[0]);
         out[0] = (uint8_t)(exponent + coarser);
         pack_nibbles(codes[coarser], out + 1, 16);
     }
+}
+
+/* A group's scale has the bits of the F16 that is 256 times smaller, without the lowest seven. */
+static void encode_nvfp4(const float *weights, uint8_t *out, size_t count) {
+    for (; count; count -= 64, out += 36)
+        for (int group = 0; group < 4; group++, weights += 16) {
+            uint8_t codes[16];
+            out[group] = (uint8_t)MAX((f16_from_float(encode_largest(weights, 16) / 6 / 256) + 64) >> 7, 1);
+            fp4_codes(weights, 16, 256 * f16_to_float((uint16_t)(out[group] << 7)), codes);
+            pack_nibbles(codes, out + 4 + 8 * group, 8);
+        }
 }
 
 /* Most block formats keep their scales in F16. */
@@ -245,7 +258,7 @@ static const encoder encoders[] = {
     {FORMAT_Q4_0, F16_MAX, encode_q4_0},     {FORMAT_Q5_0, F16_MAX, encode_q5_0},
     {FORMAT_Q4_K, F16_MAX, encode_q4_k},     {FORMAT_Q6_K, F16_MAX, encode_q6_k},
     {FORMAT_Q5_1, F16_MAX, encode_q5_1},     {FORMAT_Q5_K, F16_MAX, encode_q5_k},
-    {FORMAT_MXFP4, 0x1p126f, encode_mxfp4},
+    {FORMAT_MXFP4, 0x1p126f, encode_mxfp4},  {FORMAT_NVFP4, 6 * 448, encode_nvfp4},
 };
 
 const encoder *encoder_find(uint32_t format) {

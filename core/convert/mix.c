@@ -19,17 +19,16 @@ static const mix mixes[] = {
     /* Google's for Gemma 3, and Unsloth's for Qwen3.5. */
     {"Q4_0_QAT",   2,               FORMAT_Q4_0, FORMAT_Q4_0, FORMAT_F16, .qkv = FORMAT_Q4_0},
     {"UD-Q4_K_XL", 15,              ALL(FORMAT_Q8_0), {FORMAT_Q4_K, FORMAT_Q5_K}, {FORMAT_Q5_K, FORMAT_Q6_K}},
+    {"UD-IQ3_XXS", 23,              ALL(FORMAT_Q6_K), .experts = {FORMAT_IQ2_S, FORMAT_IQ3_XXS}},
 };
 
 /* The nearest label for a file of one format. */
-static const struct {
-    const char *format;
-    uint32_t label;
-} labels[] = {
-    {"F16", 1}, {"Q4_0", 2}, {"Q4_1", 3}, {"Q8_0", LABEL_Q8_0}, {"Q5_0", 8}, {"Q5_1", 9}, {"Q2_K", 10},
-    {"Q3_K", 11}, {"Q4_K", 14}, {"Q5_K", 16}, {"Q6_K", 18}, {"IQ2_XXS", 19}, {"IQ2_XS", 20}, {"IQ3_XXS", 23},
-    {"IQ1_S", 24}, {"IQ4_NL", 25}, {"IQ3_S", 26}, {"IQ2_S", 28}, {"IQ4_XS", 30}, {"IQ1_M", 31}, {"BF16", 32},
-    {"MXFP4", LABEL_MXFP4_MOE}, {"NVFP4", 39}, {"IQ2_KL", 155},
+static const uint8_t labels[FORMAT_ID_LIMIT] = {
+    [FORMAT_F16] = 1, [FORMAT_Q4_0] = 2, [FORMAT_Q4_1] = 3, [FORMAT_Q8_0] = LABEL_Q8_0, [FORMAT_Q5_0] = 8,
+    [FORMAT_Q5_1] = 9, [FORMAT_Q2_K] = 10, [FORMAT_Q3_K] = 11, [FORMAT_Q4_K] = 14, [FORMAT_Q5_K] = 16,
+    [FORMAT_Q6_K] = 18, [FORMAT_IQ2_XXS] = 19, [FORMAT_IQ2_XS] = 20, [FORMAT_IQ3_XXS] = 23, [FORMAT_IQ1_S] = 24,
+    [FORMAT_IQ4_NL] = 25, [FORMAT_IQ3_S] = 26, [FORMAT_IQ2_S] = 28, [FORMAT_IQ4_XS] = 30, [FORMAT_IQ1_M] = 31,
+    [FORMAT_BF16] = 32, [FORMAT_MXFP4] = LABEL_MXFP4_MOE, [FORMAT_NVFP4] = 39, [FORMAT_IQ2_KL] = 155,
 };
 /* clang-format on */
 
@@ -38,14 +37,6 @@ static const format_info *format_named(const char *name) {
     for (size_t next = 1; format && strcasecmp(name, format->name) != 0; next++)
         format = format_at(next);
     return format;
-}
-
-static mix uniform(const format_info *format) {
-    mix type = {.name = format->name, ALL(format->id), .uniform = true};
-    for (size_t i = 0; i < COUNT_OF(labels); i++)
-        if (!strcmp(format->name, labels[i].format))
-            type.file_type = labels[i].label;
-    return type;
 }
 
 static bool refuse(const char *name, mix_range range, size_t mix_count, sluice_error *err) {
@@ -64,7 +55,7 @@ static bool refuse(const char *name, mix_range range, size_t mix_count, sluice_e
 bool mix_find(const char *name, mix_range range, mix *out, sluice_error *err) {
     const format_info *format = range == MIX_ANY ? format_named(name) : NULL;
     if (format) {
-        *out = uniform(format);
+        *out = (mix){format->name, labels[format->id], ALL(format->id), .uniform = true};
         return true;
     }
     size_t count = range == MIX_ANY ? COUNT_OF(mixes) : STOCK_MIXES;
@@ -81,7 +72,7 @@ static bool is_boosted(uint32_t layer, uint32_t layers) {
     return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
 }
 
-/* For rows that are not whole blocks: a format with smaller blocks that is at least as precise. */
+/* For rows that are not whole blocks: a format with smaller blocks, as llama-quantize chooses. */
 static uint32_t fall_back(const format_info *format) {
     switch (format->id) {
     case FORMAT_Q4_K:
@@ -91,7 +82,7 @@ static uint32_t fall_back(const format_info *format) {
     case FORMAT_Q6_K:
         return FORMAT_Q8_0;
     default:
-        return format->block > 32 ? FORMAT_Q4_0 : FORMAT_F16;
+        return format->block > 32 ? FORMAT_IQ4_NL : FORMAT_F16;
     }
 }
 

@@ -52,7 +52,7 @@ static const preset presets[] = {
     {"qwen3.5-35b-a3b", "UD-Q4_K_XL", &qwen35moe_family, {QWEN_HYBRID(32, 1e7f),
         .layers = 40, .width = 2048, .heads = 16, .kv_heads = 2, .vocabulary = 248320,
         .experts = 256, .experts_used = 8, .expert_hidden = 512, .shared_hidden = 512}},
-    {"qwen3.5-397b-a17b", "UD-Q4_K_XL", &qwen35moe_family, {QWEN_HYBRID(64, 1e7f),
+    {"qwen3.5-397b-a17b", "UD-IQ3_XXS", &qwen35moe_family, {QWEN_HYBRID(64, 1e7f),
         .layers = 60, .width = 4096, .heads = 32, .kv_heads = 2, .vocabulary = 248320,
         .experts = 512, .experts_used = 10, .expert_hidden = 1024, .shared_hidden = 1024}},
     {"qwen3.5-27b", "Q4_K_M", &qwen35_family, {QWEN_HYBRID(48, 1e7f),

@@ -26,7 +26,7 @@ static float random_normal(uint64_t *state) {
 }
 
 static bool make_normals(stock_room *room, sluice_error *err) {
-    room->normals = arena_alloc(&room->memory, WEIGHTS, sizeof(float), err);
+    room->normals = arena_alloc(&room->memory, 2 * WEIGHTS, sizeof(float), err);
     for (size_t i = 0; room->normals && i < WEIGHTS / 2; i++) {
         room->normals[i] = random_normal(&room->random);
         room->normals[WEIGHTS / 2 + i] = -room->normals[i];
@@ -44,21 +44,21 @@ static void encode_stock(const float *normals, const encoder *own, stock *made) 
     }
 }
 
-static float measure(const stock *made) {
-    enum { SAMPLE = 64 * PIECE };
-    float weights[SAMPLE], squares = 0;
-    made->format->decode(made->row, weights, SAMPLE);
-    for (size_t i = 0; i < SAMPLE; i++)
+static float measure(const stock *made, float *weights) {
+    double squares = 0;
+    made->format->decode(made->row, weights, WEIGHTS);
+    for (size_t i = 0; i < WEIGHTS; i++)
         squares += weights[i] * weights[i];
-    return sqrtf(squares / SAMPLE);
+    return (float)sqrt(squares / WEIGHTS);
 }
 
 /* Random blocks are only roughly of the size asked for, so a first try is measured and its error undone. */
-static void invent_stock(uint64_t *random, stock *made) {
+static void invent_stock(stock_room *room, stock *made) {
     const sluice_tensor row = {.buffer = made->row, .format = made->format->id, .shape = {WEIGHTS, 1, 1}};
-    uint64_t same_random = *random;
+    uint64_t same_random = room->random;
     fill_random(&row, made->deviation, &same_random);
-    fill_random(&row, made->deviation * made->deviation / measure(made), random);
+    fill_random(&row, made->deviation * made->deviation / measure(made, room->normals + WEIGHTS),
+                &room->random);
 }
 
 static const stock *find_stock(stock_room *room, const format_info *format, float deviation,
@@ -74,7 +74,7 @@ static const stock *find_stock(stock_room *room, const format_info *format, floa
     if (own)
         encode_stock(room->normals, own, made);
     else
-        invent_stock(&room->random, made);
+        invent_stock(room, made);
     return room->stocks = made;
 }
 

@@ -9,7 +9,7 @@
 typedef struct {
     uint64_t random;
     arena memory;
-    float *normals;
+    float *normals; /* and as much scratch room after them */
     struct stock *stocks;
 } stock_room;
 

@@ -9,6 +9,7 @@ from harness import probe
 FORMATS = [line.split() for line in probe("formats").stdout.splitlines()]
 # The most that a weight may move, as a share of the largest in its block: one step, as the search may clip.
 STEPS = {Type.Q8_0: 1 / 127, Type.Q4_0: 1 / 7, Type.Q5_0: 1 / 15, Type.Q4_K: 2 / 15, Type.Q6_K: 1 / 31}
+STEPS |= {Type.Q5_1: 2 / 31, Type.Q5_K: 2 / 31, Type.MXFP4: 1 / 4}
 
 
 def through(direction, kind, data):

@@ -27,6 +27,8 @@ static const loader_log logs[] = {
                                           [FORMAT_Q8_0] = 45, [FORMAT_Q6_K] = 24}},
     {"qwen3-coder-next",    NULL, 0,     {[FORMAT_F32] = 361, [FORMAT_Q4_K] = 391, [FORMAT_Q5_K] = 36,
                                           [FORMAT_Q6_K] = 55}},
+    {"qwen3.5-397b-a17b",   NULL, 0,     {[FORMAT_F32] = 451, [FORMAT_IQ2_S] = 120, [FORMAT_IQ3_XXS] = 60,
+                                          [FORMAT_Q6_K] = 467}},
     {"qwen3-coder-next", "MXFP4_MOE", 40.73, {[FORMAT_F32] = 361, [FORMAT_Q8_0] = 338, [FORMAT_MXFP4] = 144}},
 };
 /* clang-format on */

@@ -19,7 +19,7 @@ static void expect_moments(stock_room *room, const format_info *format, float de
         }
     }
     double mean = sum / (ROWS * COLUMNS) / deviation, size = sqrt(squares / (ROWS * COLUMNS)) / deviation;
-    cr_expect(fabs(mean) < 0.03 && fabs(size - 1) < 0.15, "%s at %g: mean %.3f and size %.3f of that",
+    cr_expect(fabs(mean) < 0.02 && fabs(size - 1) < 0.05, "%s at %g: mean %.3f and size %.3f of that",
               format->name, deviation, mean, size);
 }
 
