@@ -144,7 +144,8 @@ static void encode_q5_1(const float *weights, uint8_t *out, size_t count) {
         fit_lines lines = fit_scales_and_offsets(&groups);
         for (int block = 0; block < blocks; block++) {
             lines.scale[block] = store_step(out + block * 24, lines.scale[block] * 31, 31);
-            lines.offset[block] = store_step(out + block * 24 + 2, lines.offset[block], 1);
+            lines.offset[block] =
+                store_step(out + block * 24 + 2, MAX(-F16_MAX, MIN(lines.offset[block], F16_MAX)), 1);
         }
         fit_codes(&groups, &lines, (uint8_t *)codes);
         for (int block = 0; block < blocks; block++, out += 24) {

@@ -34,12 +34,15 @@ static bool make_normals(stock_room *room, sluice_error *err) {
     return room->normals;
 }
 
-static void encode_stock(const float *normals, const encoder *own, stock *made) {
+/* Each stock starts elsewhere in the normals, or some rows of the output would match those of the embedding.
+ */
+static void encode_stock(stock_room *room, const encoder *own, stock *made) {
+    size_t start = random_below(&room->random, WEIGHTS);
     size_t piece_bytes = format_row_bytes(made->format, PIECE);
     for (size_t piece = 0; piece < PIECES; piece++) {
         float weights[PIECE];
         for (size_t i = 0; i < PIECE; i++)
-            weights[i] = made->deviation * normals[piece * PIECE + i];
+            weights[i] = made->deviation * room->normals[(start + piece * PIECE + i) % WEIGHTS];
         own->encode(weights, made->row + piece * piece_bytes, PIECE);
     }
 }
@@ -72,7 +75,7 @@ static const stock *find_stock(stock_room *room, const format_info *format, floa
     *made = (stock){room->stocks, format, deviation};
     const encoder *own = encoder_find(format->id);
     if (own)
-        encode_stock(room->normals, own, made);
+        encode_stock(room, own, made);
     else
         invent_stock(room, made);
     return room->stocks = made;
