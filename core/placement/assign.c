@@ -51,21 +51,21 @@ static bool find_devices(assigner *a) {
     return true;
 }
 
-static bool check_single_experts(assigner *a, size_t index, const device *others) {
+static bool check_single_experts(assigner *a, size_t index, const rule_state *others) {
     const placement_rule *rule = &a->config->rules[index];
     uint32_t experts = a->plan->model->dims.experts;
     for (size_t i = 0; i < rule->experts.count; i++)
         if ((uint32_t)rule->experts.ranges[i].last >= experts)
             return FAIL(a->err, "%s: the model's experts are numbered 0 to %u", rule->origin, experts - 1);
-    if (a->states[index].device != (others ? others : devices_at(a->plan->devices, 0)))
+    if (a->states[index].device != (others ? others->device : devices_at(a->plan->devices, 0)))
         return FAIL(a->err,
                     "%s: one layer's experts cannot be split between devices; place them all together",
                     rule->origin);
     return true;
 }
 
-/* Sets *ruled to the device of the last rule that matches, if any does. */
-static bool apply_rules(assigner *a, const graph_node *node, const char *tensor, const device **ruled) {
+/* Sets *ruled to the last rule that matches, if any does. */
+static bool apply_rules(assigner *a, const graph_node *node, const char *tensor, const rule_state **ruled) {
     for (size_t i = 0; i < a->config->rule_count; i++) {
         const placement_rule *rule = &a->config->rules[i];
         if (!a->states[i].device || (rule->role == ROLE_PATTERN && !*tensor) ||
@@ -74,28 +74,29 @@ static bool apply_rules(assigner *a, const graph_node *node, const char *tensor,
         a->states[i].matched = true;
         if (rule->experts.count && !check_single_experts(a, i, *ruled))
             return false;
-        *ruled = a->states[i].device;
+        *ruled = &a->states[i];
     }
     return true;
 }
 
-static bool ruled_device(assigner *a, const graph_node *node, const device **ruled) {
+static bool deciding_rule(assigner *a, const graph_node *node, const rule_state **ruled) {
     const char *decided_by = NULL;
     bool has_weights = false;
     for (size_t i = 0; i < op_describe(node->op.kind)->operand_count; i++) {
         const graph_value *value = graph_operand(node, i);
-        const device *d = NULL;
+        const rule_state *rule = NULL;
         if (!value || !value->weight)
             continue;
         has_weights = true;
-        if (!apply_rules(a, node, value->weight->name, &d))
+        if (!apply_rules(a, node, value->weight->name, &rule))
             return false;
-        if (d && decided_by && d != *ruled)
+        if (rule && decided_by && rule->device != (*ruled)->device)
             return FAIL(a->err,
-                        "the rules put %s on %s and %s on %s, but one op reads both; place them together",
-                        decided_by, (*ruled)->info.name, value->weight->name, d->info.name);
-        if (d) {
-            *ruled = d;
+                        "%s: the rules put %s on %s and %s on %s, but one op reads both; place them together",
+                        a->config->rules[MAX(rule, *ruled) - a->states].origin, decided_by,
+                        (*ruled)->device->info.name, value->weight->name, rule->device->info.name);
+        if (rule) {
+            *ruled = rule;
             decided_by = value->weight->name;
         }
     }
@@ -114,9 +115,10 @@ static bool note_declined(plan *p, declined_ops note, sluice_error *err) {
 }
 
 static bool assign_node(assigner *a, graph_node *node) {
-    const device *ruled = NULL;
-    if (!ruled_device(a, node, &ruled))
+    const rule_state *rule = NULL;
+    if (!deciding_rule(a, node, &rule))
         return false;
+    const device *ruled = rule ? rule->device : NULL;
     sluice_op op;
     graph_bind(node, a->plan->graph.capacity, &op);
     declined_ops note = {.kind = op.kind, .count = 1};
