@@ -76,8 +76,6 @@ static bool check_fit(const plan *p, const sluice_config *config, const device_s
 bool plan_make(plan *p, const sluice_model *model, const sluice_config *config, sluice_error *err) {
     const device_settings *limit = tightest_limit(config);
     *p = (plan){.model = model, .budget = limit ? limit->memory : machine_available_memory()};
-    if (config->context > MOST_CONTEXT)
-        return FAIL(err, "a context of %d tokens is beyond the limit of %d", config->context, MOST_CONTEXT);
     uint32_t context = config->context ? (uint32_t)config->context : MIN(model->dims.context, MOST_CONTEXT);
     p->devices = devices_open(config, err);
     if (!p->devices || !plan_for_context(p, config, context, err))
