@@ -109,21 +109,28 @@ KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const inp
     for (size_t first = 0; first < width; first += f.block, row += f.bytes) {
         const input_block *in = &x[first / STRETCH];
         chunk_bytes factors = groups > 1 ? f.factors(row) : (chunk_bytes){1, 1}, codes[STRETCH / CHUNK];
-        float scale = f.scale(row), offset = f.offset(row), whole_scales[CHUNK / 4];
+        float whole_scales[CHUNK / 4], offsets = 0;
+        int at = (int)(first % STRETCH), total = 0;
         memcpy(whole_scales, &factors, sizeof whole_scales);
         f.unpack_block(row, NULL, codes);
         NO_UNROLL
         for (int g = 0; g < groups; g++) {
-            int at = (int)(first % STRETCH) + g * f.group, sum = 0;
+            const uint8_t *group = (const uint8_t *)codes + g * f.group;
+            const int8_t *inputs = in->codes + at + g * f.group;
+            int sum = 0;
             NO_UNROLL
             for (int i = 0; i < f.group; i++)
-                sum += (int16_t)(((const uint8_t *)codes)[g * f.group + i] - f.centre) * in->codes[at + i];
-            float total = f.shape.float_subscales ? (float)sum * whole_scales[g]
-                                                  : (float)(sum * (int8_t)factors[g]) * scale;
-            result += total * in->scales[at / f.shape.span];
+                sum += (int16_t)(group[i] - f.centre) * inputs[i];
+            if (f.shape.float_subscales)
+                result += (float)sum * whole_scales[g] * in->scales[(at + g * f.group) / CHUNK];
+            else
+                total += sum * (int8_t)factors[g];
             if (f.offsets)
-                result += offset * (float)factors[groups + g] * in->sums[at / f.group];
+                offsets += (float)factors[groups + g] * in->sums[at / f.group + g];
         }
+        result += (float)total * f.scale(row) * in->scales[at / f.shape.span];
+        if (f.offsets)
+            result += offsets * f.offset(row);
     }
     out[0] = result;
 }

@@ -4,12 +4,8 @@
 
 #include "block.h"
 
-/* Twice the value of a sign, two bits of exponent and one of fraction: 0, 1, 2, 3, 4, 6, 8, 12 or minus
- * those. */
-FORMAT_FN int fp4_doubled(int nibble) {
-    int size = (int)(0xc8643210u >> 4 * (nibble & 7) & 15);
-    return nibble & 8 ? -size : size;
-}
+/* For a sign, two bits of exponent and one of fraction: twice the value, plus 12. */
+FORMAT_TABLE uint8_t fp4_codebook[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
 
 /* 2^(exponent - 128): half of the stored scale, as the values are doubled. */
 FORMAT_FN float mxfp4_power(int exponent) {
@@ -22,7 +18,7 @@ PER_BLOCK(mxfp4_offset, 0.0f)
 PER_GROUP(mxfp4_suboffset, 0)
 
 FORMAT_FN int mxfp4_code(FORMAT_BLOCK b, int i) {
-    return fp4_doubled(block_nibble(b, 1, i)) + 12;
+    return fp4_codebook[block_nibble(b, 1, i)];
 }
 
 #endif

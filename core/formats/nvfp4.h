@@ -18,7 +18,7 @@ PER_BLOCK(nvfp4_offset, 0.0f)
 PER_GROUP(nvfp4_suboffset, 0)
 
 FORMAT_FN int nvfp4_code(FORMAT_BLOCK b, int i) {
-    return fp4_doubled(BLOCK_BITS(b, 4 + i / 16 * 8 + i % 8, i / 8 % 2 * 4, 4)) + 12;
+    return fp4_codebook[BLOCK_BITS(b, 4 + i / 16 * 8 + i % 8, i / 8 % 2 * 4, 4)];
 }
 
 #endif

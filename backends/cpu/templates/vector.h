@@ -12,12 +12,15 @@
 
 #include <math.h>
 
-#define KERNEL_FN static inline __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)
-#ifdef __SANITIZE_ADDRESS__ /* GCC warns that it cannot unroll a loop whose condition is instrumented */
+/* Instrumented kernels are slow anyway, so one copy of each template serves all formats and compiles quickly.
+ * GCC also warns that it cannot unroll a loop whose condition is instrumented. */
+#ifdef __SANITIZE_ADDRESS__
+#define KERNEL_FN static inline
 #define UNROLL
 #define NO_UNROLL
 #else
+#define KERNEL_FN static inline __attribute__((always_inline))
 #define UNROLL PRAGMA(GCC unroll 32)
 #define NO_UNROLL PRAGMA(GCC unroll 1)
 #endif

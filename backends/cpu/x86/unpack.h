@@ -4,7 +4,7 @@
 #include "x86/bytes.h"
 
 KERNEL_FN chunk_bytes fp4_codes(chunk_bytes nibbles) {
-    return look_up(_mm_setr_epi8(12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0), nibbles);
+    return look_up(load16(fp4_codebook), nibbles);
 }
 
 /* By way of signed values, which is how `dot` wants them: there the last step cancels. */
