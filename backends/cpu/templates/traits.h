@@ -54,6 +54,11 @@ enum { INPUT_LIMIT = 127, SHORT_RUN = 8, BLOCK_ENTRIES = STRETCH / 4 };
         name##_shape_number =                                                                                \
             (block) << 12 | name##_run << 4 | name##_planes << 2 | (name##_tile_centre > 0) << 1 | (offsets) \
     };                                                                                                       \
+    _Static_assert(!(offsets) || (!(centre) && name##_run == (group)),                                       \
+                   "offsets need whole groups, uncentred");                                                  \
+    _Static_assert(name##_planes == 2 ? (centre) == 128 && (group) == CHUNK                                  \
+                                      : name##_run <= LONGEST_RUN(name##_reach),                             \
+                   "sums fit");                                                                              \
     static const traits name##_traits = {id,                                                                 \
                                          block,                                                              \
                                          bytes,                                                              \
