@@ -63,7 +63,7 @@ typedef struct {
     struct {
         float embedding, residual, attention, logit, expert_weights;
     } scales;
-    float epsilon, logit_cap;
+    float epsilon;
     blueprint_rope rope;
 } blueprint;
 

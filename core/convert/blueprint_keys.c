@@ -63,8 +63,7 @@ static void put_reals(gguf_writer *writer, const blueprint *model) {
                  {"residual_scale", model->scales.residual},
                  {"attention.scale", model->scales.attention},
                  {"logit_scale", model->scales.logit},
-                 {"expert_weights_scale", model->scales.expert_weights},
-                 {"final_logit_softcapping", model->logit_cap}};
+                 {"expert_weights_scale", model->scales.expert_weights}};
     for (size_t i = 0; i < COUNT_OF(reals); i++)
         if (reals[i].value != 0)
             gguf_put_f32(writer, key(model, reals[i].name).text, reals[i].value);

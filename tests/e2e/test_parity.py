@@ -71,7 +71,9 @@ def test_architectures(name):
     assert len(tokens) == len(TEXT)
     for way, logits in each_way(tiny_file(name), tokens):
         assert worst_error(logits, exact) < FLOAT_LIMIT, way
-        assert worst_error(logits, decoded if "decode" in way else prefilled) < FLOAT_LIMIT, way
+        # llama.cpp rounds YaRN's band to whole pairs, which gpt-oss was not trained with.
+        agrees = worst_error(logits, decoded if "decode" in way else prefilled) < FLOAT_LIMIT
+        assert agrees == (name != "gpt-oss-yarn"), way
 
 
 @pytest.mark.parametrize("kind", ["F16", "BF16"])

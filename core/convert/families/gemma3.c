@@ -22,7 +22,6 @@ static void read_gemma(hf_settings *s, blueprint *model) {
     uint32_t period = setting_count(s, s->root, "sliding_window_pattern", MAX_LAYERS, 6);
     model->period = hf_read_period(s, model, "sliding_attention", period);
     model->window = setting_count(s, s->root, "sliding_window", INT32_MAX, 0);
-    model->logit_cap = (float)setting_real(s, s->root, "final_logit_softcapping", 0, 1e6, 0);
     read_window_rope(s, model);
     /* GGUF has no key for this: programs tell the 27B by its depth. */
     uint32_t implied = model->layers == LAYERS_OF_27B ? model->width / model->heads : model->head_width;
@@ -50,7 +49,8 @@ const hf_family gemma3_family = {
                       "head_dim": 256, "query_pre_attn_scalar": 256, "max_position_embeddings": 131072,
                       "sliding_window": 4096, "rope_theta": 1e6, "tie_word_embeddings": true}),
     .only = JSON({"hidden_activation": "gelu_pytorch_tanh", "attention_bias": false,
-                  "attn_logit_softcapping": null, "use_bidirectional_attention": false}),
+                  "attn_logit_softcapping": null, "final_logit_softcapping": null,
+                  "use_bidirectional_attention": false}),
     .read = read_gemma,
     .places = places,
     .ignored = "?(model.)@(vision_tower|multi_modal_projector).*",
