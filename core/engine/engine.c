@@ -212,7 +212,7 @@ bool sluice_engine_eval(sluice_engine *engine, const sluice_input *inputs, size_
     bool ok = true;
     for (size_t left = total; ok && left;) {
         ok = run_pass(engine, inputs, count, &left, err);
-        if (ok && total > engine->plan.capacity.chunk)
+        if (ok && total > (size_t)engine->info.chunk)
             log_progress("reading the prompt", "tokens", total - left, total);
     }
     for (size_t i = 0; !ok && i < count; i++) {

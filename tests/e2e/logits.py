@@ -32,6 +32,10 @@ def truncate(sequence, length):
     return {"truncate": [sequence, length]}
 
 
+def snapshot(sequence):
+    return {"snapshot": sequence}
+
+
 def run_engine(path, steps, env=None, **settings):
     """Take the steps on a new engine. Settings are named as long flags are, with _ for -."""
     settings = {"model": path, "threads": 1, **settings}
@@ -74,12 +78,12 @@ def transformers_logits(model, steps):
     return np.concatenate(rows[::-1])
 
 
-def llama_cpp_logits(path, text, chunk=512):
+def llama_cpp_logits(path, text, chunk=512, *more_flags):
     """The text's tokens, and the logits after each. A chunk of 1 is decoding. From 32 on, a build with BLAS
     multiplies in floats, without rounding the activations."""
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "results.gguf"
-        flags = f"-c 1024 -ub {chunk} -t 1 -dev none -fa off --fit off --no-escape".split()
+        flags = f"-c 1024 -ub {chunk} -t 1 -dev none -fa off --fit off --no-escape".split() + list(more_flags)
         # With graph reuse on, this program's one-token steps of a mixture of experts are far from its own
         # results for any other chunk size.
         env = {"LLAMA_GRAPH_REUSE_DISABLE": 1, "OMP_NUM_THREADS": 1}

@@ -2,18 +2,13 @@
 
 import csv
 import json
-import os
-import pty
 import re
-import select
 import statistics
-import subprocess
-import termios
-import time
 
 import pytest
 from checkpoints import save_model
-from harness import BUILD, ROOT, llama_cpp, refusal, sluice, trained_folder
+from harness import ROOT, llama_cpp, refusal, sluice, trained_folder
+from terminal import Terminal
 
 QUESTION = "What is the capital of France?"
 
@@ -97,37 +92,10 @@ def test_bad_prompts(model):
     assert "cannot open absent" in refused("", "-f", "absent")
 
 
-class Terminal:
-    """`sluice run` on a pseudo-terminal of its own."""
-
-    def __init__(self, *flags):
-        self.keyboard, screen = pty.openpty()
-        command = ["setsid", "--ctty", "--wait", BUILD / "sluice", "run", *map(str, flags)]
-        env = {**os.environ, "TERM": "dumb", "LC_ALL": "C"}
-        self.process = subprocess.Popen(command, stdin=screen, stdout=screen, stderr=screen, env=env)
-        os.close(screen)
-
-    def type(self, keys, until=r"t/s[^\n]*\n> $"):
-        os.write(self.keyboard, keys.encode())
-        shown = b""
-        while not re.search(until, shown.decode(errors="replace")):
-            assert select.select([self.keyboard], [], [], 120)[0], shown
-            shown += os.read(self.keyboard, 4096)
-        # libedit prints its prompt just before it takes over the keys, and a Ctrl-D in between would be lost.
-        while shown.endswith((b"> ", b"\n. ")) and termios.tcgetattr(self.keyboard)[3] & termios.ICANON:
-            assert self.process.poll() is None
-            time.sleep(0.01)
-        return shown.decode(errors="replace")
-
-
 @pytest.fixture
 def chat(model):
-    terminal = Terminal("-m", model, "--temp", 0, "-c", 1024)
-    terminal.type("", until="> $")
-    yield terminal
-    terminal.process.kill()
-    terminal.process.wait()
-    os.close(terminal.keyboard)
+    with Terminal("-m", model, "--temp", 0, "-c", 1024) as terminal:
+        yield terminal
 
 
 def test_a_chat_remembers_reuses_and_can_be_interrupted(chat):

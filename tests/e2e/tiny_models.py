@@ -91,7 +91,7 @@ QWEN35 = dict(**HYBRID, **rope(mrope_section=[3, 3, 2]))
 MODELS = {
     "llama": dict(model_type="llama"),
     "llama-tied": dict(model_type="llama", tie_word_embeddings=True, num_key_value_heads=8, head_dim=32),
-    "llama-biases": dict(model_type="llama", attention_bias=True, num_key_value_heads=1),
+    "llama-biases": dict(model_type="llama", attention_bias=True, mlp_bias=True, num_key_value_heads=1),
     "llama-linear": dict(model_type="llama", **rope("linear", factor=4.0)),
     "llama3": dict(
         model_type="llama",

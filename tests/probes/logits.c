@@ -1,9 +1,9 @@
 /* Drives an engine through the public API, and saves the logits that it gives.
  *
  * Usage: probe-logits OUT [SETTING VALUE]... < STEPS
- * STEPS is a JSON list. A step is {"truncate": [SEQUENCE, LENGTH]}, or one call with any number of inputs:
- * {"eval": [[SEQUENCE, [TOKEN, ...], OUTPUTS], ...]}. OUT gets the float rows of the calls that succeed.
- * Standard output gets one JSON line for the engine, then one for each step. */
+ * STEPS is a JSON list. A step is {"truncate": [SEQUENCE, LENGTH]}, {"snapshot": SEQUENCE}, or one call with
+ * any number of inputs: {"eval": [[SEQUENCE, [TOKEN, ...], OUTPUTS], ...]}. OUT gets the float rows of the
+ * calls that succeed. Standard output gets one JSON line for the engine, then one for each step. */
 #include "base/error.h"
 
 #include <jansson.h>
@@ -59,11 +59,13 @@ static bool evaluate(const driver *d, const json_t *specs, sluice_error *err) {
 }
 
 static void take_step(const driver *d, const json_t *step) {
-    const json_t *cut = json_object_get(step, "truncate");
+    const json_t *cut = json_object_get(step, "truncate"), *mark = json_object_get(step, "snapshot");
     sluice_error err;
-    bool ok = cut || evaluate(d, json_object_get(step, "eval"), &err);
+    bool ok = cut || mark || evaluate(d, json_object_get(step, "eval"), &err);
     if (cut)
         sluice_engine_truncate(d->engine, integer_at(cut, 0), integer_at(cut, 1));
+    if (mark)
+        sluice_engine_snapshot(d->engine, (int32_t)json_integer_value(mark));
     json_t *lengths = json_array();
     for (int32_t sequence = 0; sequence < sluice_engine_describe(d->engine)->sequences; sequence++)
         json_array_append_new(lengths, json_integer(sluice_engine_length(d->engine, sequence)));
