@@ -149,12 +149,11 @@ static bool claim_fp8_scales(matcher *m, const short_text *name, uint32_t stacke
     const char *ending = find(m, name, "_scale") ? "_scale" : "_scale_inv";
     const safetensor *found = find(m, name, ending);
     uint32_t columns = matrix->columns, rows = matrix->rows, *block = matrix->scale_block;
-    if (found && has_shape(found, &stacked, 1))
-        memcpy(block, (uint32_t[]){columns, rows}, sizeof matrix->scale_block);
-    else if (found && has_shape(found, (uint32_t[]){rows, stacked}, 2))
-        memcpy(block, (uint32_t[]){columns, 1}, sizeof matrix->scale_block);
-    else
-        memcpy(block, m->config->scale_block, sizeof matrix->scale_block);
+    bool per_matrix = found && has_shape(found, &stacked, 1);
+    bool per_row = found && has_shape(found, (uint32_t[]){rows, stacked}, 2);
+    /* A block may reach past the edges of the matrix. */
+    block[0] = per_matrix || per_row ? INT32_MAX : m->config->scale_block[0];
+    block[1] = per_matrix ? INT32_MAX : per_row ? 1 : m->config->scale_block[1];
     const uint32_t shape[] = {howmany(columns, block[0]), howmany(rows, block[1]), stacked, 1};
     matrix->scales = claim(m, name, ending, shape, FLOATS);
     return matrix->scales;
