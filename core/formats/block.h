@@ -35,6 +35,10 @@
         return value;                               \
     }
 
+#define NO_OFFSETS(name)           \
+    PER_BLOCK(name##_offset, 0.0f) \
+    PER_GROUP(name##_suboffset, 0)
+
 /* Of 16 bytes at `at`, the low nibbles are weights 0-15 and the high ones 16-31. */
 FORMAT_FN int block_nibble(FORMAT_BLOCK b, int at, int i) {
     return BLOCK_BITS(b, at + i % 16, i / 16 * 4, 4);

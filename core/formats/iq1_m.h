@@ -13,8 +13,7 @@ FORMAT_FN uint16_t iq1_m_half(FORMAT_BLOCK b) {
 
 PER_BLOCK(iq1_m_scale, HALF_TO_FLOAT(iq1_m_half(b)) / 8)
 PER_GROUP(iq1_m_subscale, 2 * (BLOCK_U16(b, 48 + g / 4 * 2) >> 3 * (g % 4) & 7) + 1)
-PER_BLOCK(iq1_m_offset, 0.0f)
-PER_GROUP(iq1_m_suboffset, 0)
+NO_OFFSETS(iq1_m)
 
 FORMAT_FN int iq1_m_code(FORMAT_BLOCK b, int i) {
     int rest = block_field(b, 32, i / 8, 4), entry = (rest & 7) << 8 | BLOCK_U8(b, i / 8);

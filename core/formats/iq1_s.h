@@ -7,8 +7,7 @@
 
 PER_BLOCK(iq1_s_scale, BLOCK_F16(b, 0) / 8)
 PER_GROUP(iq1_s_subscale, 2 * BLOCK_BITS(b, 35 + 2 * g, 4, 3) + 1)
-PER_BLOCK(iq1_s_offset, 0.0f)
-PER_GROUP(iq1_s_suboffset, 0)
+NO_OFFSETS(iq1_s)
 
 FORMAT_FN int iq1_s_code(FORMAT_BLOCK b, int i) {
     int rest = BLOCK_U16(b, 34 + i / 32 * 2),

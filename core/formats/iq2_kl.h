@@ -7,8 +7,7 @@
 
 PER_BLOCK(iq2_kl_scale, 1.0f)
 PER_GROUP(iq2_kl_subscale, (block_field(b, 0, g, 2) << 4 | BLOCK_BITS(b, 2 + g % 4, g / 4 * 4, 4)) - 32)
-PER_BLOCK(iq2_kl_offset, 0.0f)
-PER_GROUP(iq2_kl_suboffset, 0)
+NO_OFFSETS(iq2_kl)
 
 FORMAT_FN int iq2_kl_code(FORMAT_BLOCK b, int i) {
     int g = i / 32, pair = i / 2 % 16;

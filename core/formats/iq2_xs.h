@@ -8,8 +8,7 @@
 
 PER_BLOCK(iq2_xs_scale, BLOCK_F16(b, 0) / 8)
 PER_GROUP(iq2_xs_subscale, 2 * block_field(b, 66, g, 4) + 1)
-PER_BLOCK(iq2_xs_offset, 0.0f)
-PER_GROUP(iq2_xs_suboffset, 0)
+NO_OFFSETS(iq2_xs)
 
 FORMAT_FN int iq2_xs_code(FORMAT_BLOCK b, int i) {
     int both = BLOCK_U16(b, 2 + i / 8 * 2);

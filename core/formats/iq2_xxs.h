@@ -8,8 +8,7 @@
 
 PER_BLOCK(iq2_xxs_scale, BLOCK_F16(b, 0) / 8)
 PER_GROUP(iq2_xxs_subscale, signs_word_subscale(b, 6 + 8 * g))
-PER_BLOCK(iq2_xxs_offset, 0.0f)
-PER_GROUP(iq2_xxs_suboffset, 0)
+NO_OFFSETS(iq2_xxs)
 
 FORMAT_FN int iq2_xxs_code(FORMAT_BLOCK b, int i) {
     int entry = BLOCK_U8(b, 2 + i / 32 * 8 + i / 8 % 4);

@@ -8,8 +8,7 @@
 
 PER_BLOCK(iq3_s_scale, BLOCK_F16(b, 0))
 PER_GROUP(iq3_s_subscale, 2 * block_field(b, 106, g, 4) + 1)
-PER_BLOCK(iq3_s_offset, 0.0f)
-PER_GROUP(iq3_s_suboffset, 0)
+NO_OFFSETS(iq3_s)
 
 FORMAT_FN int iq3_s_code(FORMAT_BLOCK b, int i) {
     int entry = block_field(b, 66, i / 4, 1) << 8 | BLOCK_U8(b, 2 + i / 4);

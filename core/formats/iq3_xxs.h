@@ -7,8 +7,7 @@
 
 PER_BLOCK(iq3_xxs_scale, BLOCK_F16(b, 0) / 2)
 PER_GROUP(iq3_xxs_subscale, signs_word_subscale(b, 66 + 4 * g))
-PER_BLOCK(iq3_xxs_offset, 0.0f)
-PER_GROUP(iq3_xxs_suboffset, 0)
+NO_OFFSETS(iq3_xxs)
 
 FORMAT_FN int iq3_xxs_code(FORMAT_BLOCK b, int i) {
     int entry = BLOCK_U8(b, 2 + i / 4);

@@ -6,8 +6,7 @@
 
 PER_BLOCK(iq4_nl_scale, BLOCK_F16(b, 0))
 PER_GROUP(iq4_nl_subscale, 1)
-PER_BLOCK(iq4_nl_offset, 0.0f)
-PER_GROUP(iq4_nl_suboffset, 0)
+NO_OFFSETS(iq4_nl)
 
 FORMAT_FN int iq4_nl_code(FORMAT_BLOCK b, int i) {
     return iq4_codebook[block_nibble(b, 2, i)];

@@ -7,8 +7,7 @@
 
 PER_BLOCK(iq4_xs_scale, BLOCK_F16(b, 0))
 PER_GROUP(iq4_xs_subscale, (block_field(b, 2, g, 2) << 4 | block_field(b, 4, g, 4)) - 32)
-PER_BLOCK(iq4_xs_offset, 0.0f)
-PER_GROUP(iq4_xs_suboffset, 0)
+NO_OFFSETS(iq4_xs)
 
 FORMAT_FN int iq4_xs_code(FORMAT_BLOCK b, int i) {
     return iq4_codebook[block_nibble(b, 8 + i / 32 * 16, i % 32)];

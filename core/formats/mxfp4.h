@@ -14,8 +14,7 @@ FORMAT_FN float mxfp4_power(int exponent) {
 
 PER_BLOCK(mxfp4_scale, mxfp4_power(BLOCK_U8(b, 0)))
 PER_GROUP(mxfp4_subscale, 1)
-PER_BLOCK(mxfp4_offset, 0.0f)
-PER_GROUP(mxfp4_suboffset, 0)
+NO_OFFSETS(mxfp4)
 
 FORMAT_FN int mxfp4_code(FORMAT_BLOCK b, int i) {
     return fp4_codebook[block_nibble(b, 1, i)];

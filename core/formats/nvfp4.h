@@ -14,8 +14,7 @@ FORMAT_FN int nvfp4_units(int byte) {
 
 PER_BLOCK(nvfp4_scale, 0x1p-10f)
 PER_GROUP(nvfp4_subscale, nvfp4_units(BLOCK_U8(b, g)))
-PER_BLOCK(nvfp4_offset, 0.0f)
-PER_GROUP(nvfp4_suboffset, 0)
+NO_OFFSETS(nvfp4)
 
 FORMAT_FN int nvfp4_code(FORMAT_BLOCK b, int i) {
     return fp4_codebook[BLOCK_BITS(b, 4 + i / 16 * 8 + i % 8, i / 8 % 2 * 4, 4)];

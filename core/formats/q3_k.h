@@ -8,8 +8,7 @@
 PER_BLOCK(q3_k_scale, BLOCK_F16(b, 108))
 PER_GROUP(q3_k_subscale,
           (BLOCK_BITS(b, 104 + g % 4, g / 4 * 2, 2) << 4 | BLOCK_BITS(b, 96 + g % 8, g / 8 * 4, 4)) - 32)
-PER_BLOCK(q3_k_offset, 0.0f)
-PER_GROUP(q3_k_suboffset, 0)
+NO_OFFSETS(q3_k)
 
 FORMAT_FN int q3_k_code(FORMAT_BLOCK b, int i) {
     return BLOCK_BITS(b, i % 32, i / 32, 1) << 2 | block_bit_pair(b, 32, i);

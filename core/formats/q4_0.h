@@ -6,8 +6,7 @@
 
 PER_BLOCK(q4_0_scale, BLOCK_F16(b, 0))
 PER_GROUP(q4_0_subscale, 1)
-PER_BLOCK(q4_0_offset, 0.0f)
-PER_GROUP(q4_0_suboffset, 0)
+NO_OFFSETS(q4_0)
 
 FORMAT_FN int q4_0_code(FORMAT_BLOCK b, int i) {
     return block_nibble(b, 2, i);

@@ -6,8 +6,7 @@
 
 PER_BLOCK(q5_0_scale, BLOCK_F16(b, 0))
 PER_GROUP(q5_0_subscale, 1)
-PER_BLOCK(q5_0_offset, 0.0f)
-PER_GROUP(q5_0_suboffset, 0)
+NO_OFFSETS(q5_0)
 
 FORMAT_FN int q5_0_code(FORMAT_BLOCK b, int i) {
     return block_field(b, 2, i, 1) << 4 | block_nibble(b, 6, i);

@@ -6,8 +6,7 @@
 
 PER_BLOCK(q6_k_scale, BLOCK_F16(b, 208))
 PER_GROUP(q6_k_subscale, BLOCK_I8(b, 192 + g))
-PER_BLOCK(q6_k_offset, 0.0f)
-PER_GROUP(q6_k_suboffset, 0)
+NO_OFFSETS(q6_k)
 
 /* Each half of the block has 64 bytes of nibbles and 32 of high bits. */
 FORMAT_FN int q6_k_code(FORMAT_BLOCK b, int i) {

@@ -6,8 +6,7 @@
 
 PER_BLOCK(q8_0_scale, BLOCK_F16(b, 0))
 PER_GROUP(q8_0_subscale, 1)
-PER_BLOCK(q8_0_offset, 0.0f)
-PER_GROUP(q8_0_suboffset, 0)
+NO_OFFSETS(q8_0)
 
 FORMAT_FN int q8_0_code(FORMAT_BLOCK b, int i) {
     return BLOCK_U8(b, 2 + i) ^ 128;

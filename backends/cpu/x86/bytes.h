@@ -5,17 +5,17 @@ typedef uint32_t eight_words __attribute__((vector_size(CHUNK)));
 /* Bit i of byte i. */
 static const int64_t OWN_BITS = (int64_t)0x8040201008040201;
 
-KERNEL_FN __m128i load4(const void *bytes) {
-    int32_t word;
-    memcpy(&word, bytes, sizeof word);
-    return _mm_cvtsi32_si128(word);
+/* Up to eight bytes. */
+KERNEL_FN int64_t number_at(const void *bytes, size_t count) {
+    int64_t number = 0;
+    memcpy(&number, bytes, count);
+    return number;
 }
 
-KERNEL_FN __m128i load8(const void *bytes) {
-    int64_t word;
-    memcpy(&word, bytes, sizeof word);
-    return _mm_cvtsi64_si128(word);
-}
+#define load4(bytes) _mm_cvtsi32_si128((int32_t)number_at(bytes, 4))
+#define load8(bytes) _mm_cvtsi64_si128(number_at(bytes, 8))
+#define repeat4(bytes) _mm256_set1_epi32((int32_t)number_at(bytes, 4))
+#define repeat8(bytes) _mm256_set1_epi64x(number_at(bytes, 8))
 
 KERNEL_FN __m128i load16(const void *bytes) {
     return _mm_loadu_si128(bytes);
@@ -23,18 +23,6 @@ KERNEL_FN __m128i load16(const void *bytes) {
 
 KERNEL_FN __m256i load32(const void *bytes) {
     return _mm256_loadu_si256(bytes);
-}
-
-KERNEL_FN __m256i repeat4(const void *bytes) {
-    int32_t word;
-    memcpy(&word, bytes, sizeof word);
-    return _mm256_set1_epi32(word);
-}
-
-KERNEL_FN __m256i repeat8(const void *bytes) {
-    int64_t word;
-    memcpy(&word, bytes, sizeof word);
-    return _mm256_set1_epi64x(word);
 }
 
 KERNEL_FN __m256i repeat16(const void *bytes) {

@@ -10,13 +10,15 @@ KERNEL_FN float centre_left(traits f) {
     return 2 * f.top * INPUT_LIMIT > INT16_MAX || f.shape.run == SHORT_RUN ? 0 : (float)f.centre;
 }
 
-/* Sums of two products. Of centred codes, the multiplication takes the sizes, and the inputs the signs. */
+/* Sums of two products. The multiplication needs one side unsigned, so centred codes take the inputs' signs,
+ * and rows share the inputs' sizes. Q8_0 goes the other way round, as its -128 has no negation. */
 KERNEL_FN __m256i chunk_products(traits f, chunk_bytes codes, const input_block *x, int chunk) {
     __m256i inputs = load32(x->codes + chunk * CHUNK);
     if (centre_left(f) == (float)f.centre)
         return _mm256_maddubs_epi16((__m256i)codes, inputs);
     __m256i centred = (__m256i)(f.centre == 128 ? codes ^ 128 : codes - (uint8_t)f.centre);
-    return _mm256_maddubs_epi16(_mm256_abs_epi8(centred), _mm256_sign_epi8(inputs, centred));
+    __m256i plain = f.id == FORMAT_Q8_0 ? centred : inputs, other = f.id == FORMAT_Q8_0 ? inputs : centred;
+    return _mm256_maddubs_epi16(_mm256_abs_epi8(plain), _mm256_sign_epi8(other, plain));
 }
 
 /* Factors `first` to `first + 7`, as floats. */
