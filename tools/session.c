@@ -167,6 +167,10 @@ static bool generate(session *s, text_stream *reply, reply_figures *f, sluice_er
             break;
         size_t length;
         const char *text = sluice_token_text(s->vocab, token, &length);
+        if (s->chat && !f->reply_tokens && length && *text == ' ' && sluice_vocab_adds_space(s->vocab)) {
+            text++;
+            length--;
+        }
         if (!sluice_token_is_control(s->vocab, token) && !text_stream_add(reply, text, length, err))
             return false;
         if (++f->reply_tokens == s->reply_limit)

@@ -54,9 +54,11 @@ static bool find_devices(assigner *a) {
 static bool check_single_experts(assigner *a, size_t index, const rule_state *others) {
     const placement_rule *rule = &a->config->rules[index];
     uint32_t experts = a->plan->model->dims.experts;
-    for (size_t i = 0; i < rule->experts.count; i++)
-        if ((uint32_t)rule->experts.ranges[i].last >= experts)
+    for (size_t i = 0; i < rule->experts.count; i++) {
+        index_range range = rule->experts.ranges[i];
+        if ((uint32_t)(range.last == INT32_MAX ? range.first : range.last) >= experts)
             return FAIL(a->err, "%s: the model's experts are numbered 0 to %u", rule->origin, experts - 1);
+    }
     if (a->states[index].device != (others ? others->device : devices_at(a->plan->devices, 0)))
         return FAIL(a->err,
                     "%s: one layer's experts cannot be split between devices; place them all together",
@@ -139,13 +141,18 @@ static bool assign_node(assigner *a, graph_node *node) {
                 note.reason.message);
 }
 
+/* -cmoe asks for nothing when the model is dense, and llama.cpp lets it pass. */
+static bool must_match(const placement_rule *rule) {
+    return !rule->optional && (rule->source == RULE_FROM_FILE || rule->role != ROLE_EXPERTS);
+}
+
 bool plan_assign(plan *p, const sluice_config *config, sluice_error *err) {
     assigner a = {p, config, allocate(config->rule_count, sizeof(rule_state), err), err};
     bool ok = a.states && find_devices(&a);
     for (graph_node *node = p->graph.nodes; ok && node; node = node->next)
         ok = assign_node(&a, node);
     for (size_t i = 0; ok && i < config->rule_count; i++)
-        if (!a.states[i].matched && !config->rules[i].optional)
+        if (!a.states[i].matched && must_match(&config->rules[i]))
             ok = FAIL(err, "%s: this rule matches no tensor of the model, whose layers are 0 to %u",
                       config->rules[i].origin, p->model->dims.layers - 1);
     free(a.states);

@@ -136,9 +136,32 @@ static bool ensure_bos(const sluice_vocab *vocab, int32_t **tokens, size_t *coun
     return longer;
 }
 
+/* As transformers does: a null field is an absent one, and reasoning goes under the names that templates
+ * read. */
+static bool tidy_message(json_t *message) {
+    const char *key;
+    json_t *value, *reasoning = NULL;
+    void *next;
+    json_object_foreach_safe(message, next, key, value) {
+        if (json_is_null(value))
+            json_object_del(message, key);
+    }
+    static const char *const names[] = {"reasoning_content", "thinking", "reasoning"};
+    for (size_t i = 0; !reasoning && i < COUNT_OF(names); i++)
+        reasoning = json_object_get(message, names[i]);
+    for (size_t i = 0; reasoning && i < 2; i++)
+        if (!json_object_get(message, names[i]) && json_object_set(message, names[i], reasoning))
+            return false;
+    return true;
+}
+
 static bool render(const sluice_chat *chat, json_t *request, jinja_output *prompt, sluice_error *err) {
-    if (!json_is_array(json_object_get(request, "messages")))
+    json_t *messages = json_object_get(request, "messages");
+    if (!json_is_array(messages))
         return FAIL(err, "the chat request needs \"messages\", an array");
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        if (!tidy_message(json_array_get(messages, i)))
+            return FAIL_MEMORY(err);
     return jinja_render(chat->compiled, chat->defaults, request, prompt, err) ||
            FAIL_WITHIN(err, "%s", chat->name);
 }

@@ -140,3 +140,16 @@ def test_a_missing_template_file(tmp_path):
 )
 def test_bad_input(tmp_path, template, asked, message):
     assert message in with_template(tmp_path, template, asked, status=1)
+
+
+def test_null_fields_and_reasoning_reach_the_template_as_in_transformers(trained, tmp_path):
+    template = (
+        "{% for m in messages %}{{ 'content' in m }} {{ m.thinking }} {{ m.reasoning_content }};{% endfor %}"
+    )
+    messages = [
+        {"role": "user", "content": "hi", "reasoning": None},
+        {"role": "assistant", "content": None, "reasoning": "first"},
+        {"role": "assistant", "content": "", "reasoning_content": "second", "thinking": "third"},
+    ]
+    expected = trained[1].apply_chat_template(messages, chat_template=template, tokenize=False)
+    assert with_template(tmp_path, template, {"messages": messages}) == spelled(expected)

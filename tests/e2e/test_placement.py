@@ -147,3 +147,13 @@ def test_copied_or_locked_weights_give_the_same_logits(settings):
     assert 2 << 20 < path.stat().st_size < 4 << 20
     held = sluice_logits(path, STEPS, **dict.fromkeys(settings, "on"))
     assert np.array_equal(held, sluice_logits(path, STEPS))
+
+
+def test_cpu_moe_is_accepted_for_a_dense_model():
+    assert tensors_on("cpu", plan(tiny_file("qwen3"), "-cmoe"))
+
+
+def test_an_open_range_of_experts_ends_at_the_last(model, tmp_path):
+    path = tmp_path / "rules.ini"
+    path.write_text("[layers all]\nexperts 1- = cpu\n")
+    assert "blk.0.ffn_down_exps.weight" in tensors_on("cpu", plan(model, "--config", path))
