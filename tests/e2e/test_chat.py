@@ -144,7 +144,7 @@ def test_bad_input(tmp_path, template, asked, message):
 
 def test_null_fields_and_reasoning_reach_the_template_as_in_transformers(trained, tmp_path):
     template = (
-        "{% for m in messages %}{{ 'content' in m }} {{ m.thinking }} {{ m.reasoning_content }};{% endfor %}"
+        "{% for m in messages %}{{ 'content' in m }},{{ m.thinking }},{{ m.reasoning_content }};{% endfor %}"
     )
     messages = [
         {"role": "user", "content": "hi", "reasoning": None},
