@@ -10,7 +10,7 @@ PRINTF_LIKE(3, 0)
 static void compose(sluice_error *err, const char *cause, const char *format, va_list arguments) {
     sluice_error made;
     size_t used = (size_t)vsnprintf(made.message, sizeof made.message, format, arguments);
-    if (cause && used < sizeof made.message)
+    if (*cause && used < sizeof made.message)
         snprintf(made.message + used, sizeof made.message - used, ": %s", cause);
     /* Names quoted from a file must not steer a terminal or split the message. */
     for (char *c = made.message; *c; c++)
@@ -26,7 +26,7 @@ static void compose(sluice_error *err, const char *cause, const char *format, va
     va_end(arguments)
 
 void error_set(sluice_error *err, const char *format, ...) {
-    COMPOSE(NULL);
+    COMPOSE("");
 }
 
 void error_set_errno(sluice_error *err, const char *format, ...) {
