@@ -102,7 +102,8 @@ KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x) {
 #include "templates/level.h"
 
 KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const input_block *x, size_t width,
-                              float out[DOT_ROWS]) {
+                              const uint8_t *ahead, float out[DOT_ROWS]) {
+    (void)ahead;
     const uint8_t *row = rows[0];
     const int groups = f.block / f.group;
     float result = 0;

@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 SLUICE = "sluice"
-Rates = dict[str, dict[str, list[float]]]  # test, then program, then one rate for each round
+Rates = dict[str, dict[str, list[float]]]  # test, then program, then every rate measured
 
 
 def named_command(text: str) -> tuple[str, list[str]]:
@@ -24,16 +24,16 @@ def named_command(text: str) -> tuple[str, list[str]]:
     return name, shlex.split(command)
 
 
-def measure(command: list[str]) -> dict[str, float]:
+def measure(command: list[str]) -> list[tuple[str, float]]:
     """Tokens per second for each test that one run of a bench program reports."""
     done = subprocess.run([*command, "-o", "json"], capture_output=True, text=True, errors="replace")
     if done.returncode:
         sys.exit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:]}")
-    rates = {}
+    rates = []
     # Some programs print notes before their JSON.
     for row in json.loads(done.stdout[done.stdout.index("[\n") :]):
         test = f"pp{row['n_prompt']}" if row["n_prompt"] else f"tg{row['n_gen']}"
-        rates[test + (f" at depth {row['n_depth']}" if row.get("n_depth") else "")] = row["avg_ts"]
+        rates.append((test + (f" at depth {row['n_depth']}" if row.get("n_depth") else ""), row["avg_ts"]))
     return rates
 
 
@@ -60,7 +60,7 @@ def main() -> None:
     rates: Rates = defaultdict(lambda: defaultdict(list))
     for _ in range(arguments.rounds):
         for name, command in programs.items():
-            for test, rate in measure([*command, "-m", arguments.model, *arguments.flags]).items():
+            for test, rate in measure([*command, "-m", arguments.model, *arguments.flags]):
                 print(f"{name} {test}: {rate:.2f}", file=sys.stderr)
                 rates[test][name].append(rate)
     print_table(rates, list(programs))

@@ -13,12 +13,18 @@
 #include "templates/attend_one.h"
 /* clang-format on */
 
-/* `rows` point past any headers, and it may move them. */
+enum { READ_AHEAD = 4096 };
+
+/* `rows` point past any headers, and it may move them. It may fetch as many bytes as it reads, from `ahead`.
+ */
 KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const input_block *x, size_t width,
-                              float out[DOT_ROWS]);
+                              const uint8_t *ahead, float out[DOT_ROWS]);
 
 /* Past the last row, that row repeats. */
 KERNEL_FN void dot_blocks(traits f, const product *p) {
+    const size_t lead = roundup(READ_AHEAD, DOT_ROWS * p->stride), bytes = p->rows * p->stride;
+    for (size_t at = 0; at < READ_AHEAD; at += CACHE_LINE)
+        __builtin_prefetch(p->weights + at);
     for (uint32_t first = 0; first < p->rows; first += DOT_ROWS)
         for (uint32_t t = 0; t < p->tokens; t++) {
             const uint8_t *rows[DOT_ROWS];
@@ -26,7 +32,10 @@ KERNEL_FN void dot_blocks(traits f, const product *p) {
             UNROLL
             for (uint32_t r = 0; r < DOT_ROWS; r++)
                 rows[r] = p->weights + MIN(first + r, p->rows - 1) * p->stride + f.header;
-            block_rows_dot(f, rows, p->inputs[t], p->width, results);
+            size_t ahead = first * p->stride + lead;
+            block_rows_dot(f, rows, p->inputs[t], p->width,
+                           ahead >= bytes && p->next ? p->next + (ahead - bytes) : p->weights + ahead,
+                           results);
             UNROLL
             for (uint32_t r = 0; r < DOT_ROWS; r++)
                 if (first + r < p->rows) {

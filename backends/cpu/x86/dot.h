@@ -2,7 +2,7 @@
  * do. A row's steps form one long chain, and the processor looks too little ahead to overlap two such chains
  * unless they are interleaved, so DOT_ROWS rows go together. */
 
-enum { READ_AHEAD = 4096, LISTED_BLOCKS = 16 };
+enum { LISTED_BLOCKS = 16 };
 
 /* The centre usually comes off through the input's sums. It comes off each code instead if two products would
  * not fit in 16 bits, or if the input has no sums. */
@@ -169,9 +169,9 @@ KERNEL_FN void list_blocks(traits f, const uint8_t *const rows[DOT_ROWS], size_t
 }
 
 KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const input_block *x, size_t width,
-                              float out[DOT_ROWS]) {
+                              const uint8_t *ahead, float out[DOT_ROWS]) {
     const int blocks = STRETCH / f.block, step_bytes = DOT_ROWS * blocks * f.bytes;
-    const uint8_t *ahead = rows[DOT_ROWS - 1] + READ_AHEAD;
+
     uint16_t entries[LISTED_BLOCKS][DOT_ROWS][BLOCK_ENTRIES];
     __m256 sums[DOT_ROWS] = {0};
     for (size_t i = 0; width >= STRETCH;
