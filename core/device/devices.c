@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/memo.h"
 #include "base/pool.h"
 #include "formats/format.h"
 #include "ops/ops.h"
@@ -28,8 +29,22 @@ static void host_log(const sluice_host *host, int level, const char *line) {
     log_line((sluice_log_level)MAX(SLUICE_LOG_DEBUG, MIN(level, SLUICE_LOG_WARNING)), "%s", line);
 }
 
+void devices_parallel_for(const device_set *set, size_t count, sluice_task *task, void *argument) {
+    pool_for(set->workers, count, task, argument);
+}
+
 static void host_parallel_for(const sluice_host *host, size_t count, sluice_task *task, void *argument) {
-    pool_for(((const device_set *)host)->workers, count, task, argument);
+    devices_parallel_for((const device_set *)host, count, task, argument);
+}
+
+static size_t host_recall(const sluice_host *host, const char *key, void *data, size_t capacity) {
+    (void)host;
+    return memo_recall(key, data, capacity);
+}
+
+static void host_remember(const sluice_host *host, const char *key, const void *data, size_t size) {
+    (void)host;
+    memo_remember(key, data, size);
 }
 
 static bool start_host(device_set *set, const sluice_config *config, sluice_error *err) {
@@ -40,7 +55,9 @@ static bool start_host(device_set *set, const sluice_config *config, sluice_erro
                               .threads = (uint32_t)most,
                               .log = host_log,
                               .parallel_for = host_parallel_for,
-                              .decode_row = format_decode_row};
+                              .decode_row = format_decode_row,
+                              .recall = host_recall,
+                              .remember = host_remember};
     set->workers = pool_new(most, err);
     if (set->workers)
         devices_use_threads(set, true);
@@ -113,12 +130,22 @@ static bool choose_variant(device_set *set, device *d, const char *wanted, sluic
                            *d->info.variants ? d->info.variants : "left unset");
 }
 
+static void find_extensions(device *d) {
+    const void *(*find)(void *, const char *, uint32_t) = d->backend->extension;
+    d->memory = find ? find(d->handle, SLUICE_MEMORY, 1) : NULL;
+    d->queues = d->memory ? find(d->handle, SLUICE_QUEUEING, 1) : NULL;
+    d->replay = d->queues ? find(d->handle, SLUICE_REPLAY, 1) : NULL;
+    d->timestamps = d->queues ? find(d->handle, SLUICE_TIMESTAMPS, 1) : NULL;
+}
+
 bool device_open_variant(device_set *set, const device *d, const char *variant, device *out,
                          sluice_error *err) {
     sluice_fault fault = {0};
     *out = *d;
     out->variant = variant;
     out->handle = d->backend->open(&set->host, d->index, variant, &fault);
+    if (out->handle)
+        find_extensions(out);
     return out->handle || FAIL(err, "cannot open the device %s: %s", d->info.name, fault_text(&fault));
 }
 

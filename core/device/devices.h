@@ -4,6 +4,7 @@
 
 #include "config/config.h"
 #include "device/plugins.h"
+#include "sluice_extensions.h"
 
 typedef struct {
     sluice_device_info info;
@@ -11,6 +12,11 @@ typedef struct {
     const char *plugin_path;
     const sluice_backend *backend;
     void *handle;
+    /* Its extensions, each NULL if absent. Without the first it works on host memory. */
+    const sluice_memory_table *memory;
+    const sluice_queue_table *queues;
+    const sluice_replay_table *replay;
+    const sluice_timestamp_table *timestamps;
     uint32_t index; /* within its plugin */
     bool asked_for; /* the configuration names it or, naming no device, its plugin */
 } device;
@@ -37,6 +43,9 @@ const plugin_list *devices_plugins(const device_set *set);
 int devices_threads(const device_set *set, bool batch);
 /* Makes the following ops use that many. Returns the earlier choice, which at first is true. */
 bool devices_use_threads(device_set *set, bool batch);
+
+/* As sluice_host's parallel_for. */
+void devices_parallel_for(const device_set *set, size_t count, sluice_task *task, void *argument);
 
 /* The device's variants in turn, best first. False after the last. */
 bool device_variant_at(const sluice_device_info *info, size_t index, device_variant *out);

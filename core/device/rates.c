@@ -76,8 +76,9 @@ static bool measure(device_set *set, const device *d, device_rates *out, sluice_
         !workload_time(set, d, &stream, &timings[2], err))
         return false;
     /* Whole numbers come back from the cache unchanged. */
-    *out = (device_rates){ceil(timings[0].operations_per_second), ceil(timings[1].operations_per_second),
-                          ceil(timings[2].bytes_per_second)};
+    *out = (device_rates){.operations_per_second = ceil(timings[0].operations_per_second),
+                          .attention_operations_per_second = ceil(timings[1].operations_per_second),
+                          .bytes_per_second = ceil(timings[2].bytes_per_second)};
     return true;
 }
 

@@ -9,6 +9,10 @@ typedef struct {
     double operations_per_second;           /* linear over Q4_K weights and many tokens */
     double attention_operations_per_second; /* attention for a prompt */
     double bytes_per_second;                /* linear for one token, over weights beyond the caches */
+    /* These are 0 for a device that works on host memory. */
+    double link_bytes_per_second; /* a large copy from staging memory */
+    double round_trip_seconds;    /* a small copy to the device and back, waited for */
+    double op_seconds;            /* each of many tiny ops that are queued together */
 } device_rates;
 
 /* Takes under a second, and nothing once the result is in the cache folder. */

@@ -154,6 +154,7 @@ typedef struct {
     int32_t threads_batch;
     const char *devices;  /* those in use, as "cpu (avx2)" */
     bool needs_snapshots; /* the model has windowed or recurrent layers, which cannot be cut back freely */
+    int32_t short_chunk;  /* tokens in one pass while a background pass is under way */
 } sluice_engine_info;
 
 /* Tokens to append to one sequence. */
@@ -175,6 +176,14 @@ SLUICE_API const sluice_engine_info *sluice_engine_describe(const sluice_engine 
  * that only if the engine needs snapshots and had none there. */
 SLUICE_API bool sluice_engine_eval(sluice_engine *engine, const sluice_input *inputs, size_t count,
                                    sluice_error *err);
+/* A background pass reads up to `chunk` tokens of one input a layer at a time, so that other sequences can be
+ * evaluated between its layers. There is one at most. The input's logits must stay valid until it ends. The
+ * sequence has its new length at once; truncating it abandons the pass, and keeps none of the pass's tokens.
+ */
+SLUICE_API bool sluice_engine_begin(sluice_engine *engine, const sluice_input *input, sluice_error *err);
+/* Runs the next layer, and sets *done to the share of the pass that is done: 1 once it has ended. A failure
+ * abandons the pass. */
+SLUICE_API bool sluice_engine_advance(sluice_engine *engine, double *done, sluice_error *err);
 SLUICE_API int32_t sluice_engine_length(const sluice_engine *engine, int32_t sequence);
 /* Keeps at most the first `length` tokens of a sequence, and returns how many it kept; evaluate the rest
  * again. An engine that needs snapshots goes back to the latest point that it can resume from: the sequence's

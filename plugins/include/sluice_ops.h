@@ -141,7 +141,8 @@ typedef enum {
 /* out = residual + the sum over a token's experts of weight * (down . activation(gate . x, up . x)), each of
  * the three products with its bias. Without ids and weights this is a dense feed-forward block: one expert,
  * of weight 1. With a slot table, expert e is matrix slots[e] of the stacks, and is left out where that is
- * negative. */
+ * negative. The stacks may then be a cache of thousands of matrices, interleaved in one buffer, with any bits
+ * in those that no slot names: size work and scratch by the table. */
 typedef struct {
     sluice_tensor x;                  /* [width, tokens] */
     sluice_tensor ids;                /* optional I32 [used, tokens], distinct within a token */
@@ -156,7 +157,7 @@ typedef struct {
     uint32_t activation;              /* sluice_activation */
 } sluice_experts_op;
 
-/* out = residual + scale * x * sigmoid(gate) */
+/* out = residual + scale * x * sigmoid(gate). `out` may be the same tensor as `residual`. */
 typedef struct {
     sluice_tensor x;        /* [width, tokens] */
     sluice_tensor gate;     /* optional [width, tokens], or [1, tokens] for whole rows */

@@ -14,7 +14,7 @@ extern "C" {
 #endif
 
 /* Major version 0 is not frozen: it may change until GPU backends run through it. */
-enum { SLUICE_ABI_MAJOR = 0, SLUICE_ABI_MINOR = 1 };
+enum { SLUICE_ABI_MAJOR = 0, SLUICE_ABI_MINOR = 2 };
 
 typedef struct {
     char message[256];
@@ -35,6 +35,11 @@ struct sluice_host {
     /* Decodes the first `count` weights of a row, a whole number of blocks. False for an unknown format.
      * Any thread. */
     bool (*decode_row)(uint32_t format, const void *row, float *out, size_t count);
+    /* A store that outlasts the process, for timings and compiled pipelines. A key is any text, and should
+     * name the device and the driver. `recall` returns the size of what was remembered, or 0 if that is
+     * absent or damaged, and copies it to `data` if it fits. `remember` may do nothing. Any thread. */
+    size_t (*recall)(const sluice_host *host, const char *key, void *data, size_t capacity);
+    void (*remember)(const sluice_host *host, const char *key, const void *data, size_t size);
 };
 
 typedef enum { SLUICE_DEVICE_CPU, SLUICE_DEVICE_GPU, SLUICE_DEVICE_OTHER } sluice_device_kind;
@@ -42,8 +47,11 @@ typedef enum { SLUICE_DEVICE_CPU, SLUICE_DEVICE_GPU, SLUICE_DEVICE_OTHER } sluic
 typedef struct {
     char name[32]; /* as users write it: "cpu", "cuda0" */
     char description[128];
-    char variants[96]; /* optional: the kernel sets that can run here, best first, as "avx2,portable" */
-    uint32_t kind;     /* sluice_device_kind */
+    char variants[96];      /* optional: the kernel sets that can run here, best first, as "avx2,portable" */
+    uint32_t kind;          /* sluice_device_kind */
+    uint32_t only_if_named; /* 1 for a device that is not worth using unasked, as a software rasteriser is */
+    /* Optional: the hardware's UUID. Of devices that have the same, only the first is used unasked. */
+    uint8_t identity[16];
 } sluice_device_info;
 
 typedef struct {
@@ -59,10 +67,10 @@ typedef struct {
     /* Asked before any buffer exists, with the most tokens and spans that the op will ever have: true is a
      * promise for all smaller counts too. Sets *scratch_bytes, 0 on entry, to the working memory needed. */
     bool (*supports)(void *device, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not);
-    /* Runs a supported op to its end. */
+    /* Runs a supported op to its end, or queues it if the device has queues. Allocates nothing. */
     bool (*run)(void *device, const sluice_op *op, sluice_fault *fault);
     /* Optional: an extension's table by name and version, or NULL. A device without extensions is
-     * synchronous and works on host memory. This version defines none. */
+     * synchronous and works on host memory. sluice_extensions.h has the tables. */
     const void *(*extension)(void *device, const char *name, uint32_t version);
 } sluice_backend;
 
