@@ -12,7 +12,7 @@ curl=libcurl4-openssl-dev
 if installed libcurl4-gnutls-dev; then curl=libcurl4-gnutls-dev; fi
 
 build=(ca-certificates cmake gcc libc6-dev make pkg-config "$curl" libedit-dev libhwloc-dev libinih-dev
-    libjansson-dev libopenblas-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev)
+    libjansson-dev libmicrohttpd-dev libopenblas-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev)
 test=(libcriterion-dev libsimde-dev python3-venv)
 lint=(clang-format-14 clang-tidy-14 git)
 
