@@ -11,6 +11,7 @@
 static const sluice_option flags[] = {
     {.name = "op", .value = "NAME", .help = "check only this op, such as linear"},
     {.name = "type", .value = "TYPE", .help = "check only weights of this type, such as Q4_K"},
+    {.name = "quick", .help = "check only a few small cases of each op and type, and not the speed"},
     {.name = "no-timings", .help = "check the results, but not the speed"},
     {"output", {"-o"}, "text|json", .help = "the format of the report", .initial = "text"},
     {0}};
@@ -78,7 +79,8 @@ static int check_backend(const cli_call *call, sluice_error *err) {
     if (as_json < 0)
         return CLI_USAGE;
     sluice_check_options options = {cli_value(call, "op"), cli_value(call, "type"),
-                                    !cli_given(call, "no-timings")};
+                                    !cli_given(call, "no-timings") && !cli_given(call, "quick"),
+                                    cli_given(call, "quick")};
     activity = err;
     on_crash(report_crash);
     char *text = sluice_check_backend(call->config, &options, err);

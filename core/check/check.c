@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/report.h"
 #include "check/judge.h"
+#include "check/sample.h"
 #include "device/workload.h"
 #include "sluice_internal.h"
 
@@ -22,6 +23,7 @@ typedef struct {
 typedef struct subject {
     struct subject *next;
     device instance;
+    rig rig;
     device_variant variant;
     tally tally;
     json_t *results;
@@ -32,7 +34,6 @@ typedef struct {
     device_set *set;
     arena memory;
     subject *subjects, **end;
-    guarded scratch;
     uint64_t stream_bytes;
     int wrong;
 } session;
@@ -45,7 +46,8 @@ static bool add_subject(session *s, const device *d, const device_variant *varia
     s->end = &added->next;
     added->variant = *variant;
     added->results = json_array();
-    return device_open_variant(s->set, d, d->variant ? added->variant.name : NULL, &added->instance, err);
+    return device_open_variant(s->set, d, d->variant ? added->variant.name : NULL, &added->instance, err) &&
+           rig_open(&added->rig, s->set, &added->instance, err);
 }
 
 static bool add_variants(session *s, const device *d, bool only_the_chosen, sluice_error *err) {
@@ -83,8 +85,13 @@ static void put_trial(session *s, trial *t, sluice_error *err) {
     trial_describe(t, description, sizeof description);
     for (subject *who = s->subjects; who; who = who->next) {
         sluice_error why;
+        if (who->rig.lost)
+            continue;
         announce(who, info->name, description, err);
-        verdict v = judge(t, &who->instance, &s->scratch, &why);
+        verdict v = judge(t, &who->rig, &why);
+        if (who->rig.lost && v != VERDICT_WRONG)
+            error_set(&why, "its queues failed");
+        v = who->rig.lost ? VERDICT_WRONG : v;
         tally *so_far = &who->tally;
         so_far->counts[v]++;
         if (v == VERDICT_RIGHT)
@@ -122,6 +129,8 @@ static const char *weights_name(const suite *cases, const format_info *format) {
 static bool add_result(session *s, const subject *who, const suite *cases, const format_info *format,
                        sluice_error *err) {
     const tally *t = &who->tally;
+    if (who->rig.lost && !t->counts[VERDICT_WRONG])
+        return true;
     const char *verdict_name = t->counts[VERDICT_WRONG]   ? "wrong"
                                : t->counts[VERDICT_RIGHT] ? "right"
                                                           : "declined";
@@ -154,9 +163,10 @@ static bool run_cases(session *s, const suite *cases, const format_info *format,
     bool ok = true;
     for (subject *who = s->subjects; who; who = who->next)
         who->tally = (tally){0};
-    for (size_t index = 0; ok && index < cases->cases; index++) {
+    sample few = s->options->quick ? sample_choose(cases, format) : (sample){0};
+    for (size_t i = 0; ok && i < (few.count ? few.count : cases->cases); i++) {
         trial t;
-        ok = trial_build(&t, cases, format, index, err);
+        ok = trial_build(&t, cases, format, few.count ? few.cases[i] : i, err);
         if (ok)
             put_trial(s, &t, err);
         trial_free(&t);
@@ -208,10 +218,10 @@ char *sluice_check_backend(const sluice_config *config, const sluice_check_optio
     s.stream_bytes = options->timings ? workload_stream_bytes() : 0;
     char *text = s.set && choose_subjects(&s, config, err) && run_suites(&s, err) ? report(&s, err) : NULL;
     for (subject *who = s.subjects; who; who = who->next) {
+        rig_close(&who->rig);
         device_close(&who->instance);
         json_decref(who->results);
     }
-    guarded_free(&s.scratch);
     arena_free(&s.memory);
     devices_close(s.set);
     return text;

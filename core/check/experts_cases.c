@@ -5,7 +5,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-typedef enum { ALL_PRESENT, SOME_PRESENT, NONE_PRESENT } presence;
+typedef enum {
+    ALL_PRESENT,
+    SOME_PRESENT,
+    NONE_PRESENT,
+    CACHED /* some, among many interleaved slots */
+} presence;
 
 typedef struct {
     uint32_t width, hidden; /* rounded up to whole blocks */
@@ -37,12 +42,17 @@ static const experts_case cases[] = {
     { 256,  256,  3, 3,   2, INPUTS_EXTREME, ALL_PRESENT,  false},
     { 256,  256,  3, 2,  33, INPUTS_EXTREME, ALL_PRESENT,  false},
     {  32,   32, 10, 8, 330, INPUTS_EXACT,   ALL_PRESENT,  true}};
+
+static const experts_case cached[] = {
+    {  64,   32,  8, 4,   1, INPUTS_EXACT,   CACHED,       false},
+    {  96,   64, 12, 3,   3, INPUTS_REAL,    CACHED,       false},
+    {  32,   32,  6, 2,  35, INPUTS_EXACT,   CACHED,       true}};
 /* clang-format on */
 
 /* Those of the cases that are repeated with biases, and the other activations. */
 static const size_t varied[] = {0, 1, 3, 6, 8, 10, 12, 13};
 
-enum { MOST_MATRICES = 12 };
+enum { MOST_MATRICES = 12, CACHE_WEIGHTS = 1 << 20 /* in each stack */, MOST_SLOTS = 1500 };
 
 /* A fast exponential: its relative error, and the error near 0 that comes from clamping its argument. */
 static const double SILU_RELATIVE = 1e-5, SILU_ABSOLUTE = 1e-7;
@@ -102,6 +112,8 @@ static void shape(trial *t, const experts_case *c, const format_info *gate, cons
     const format_info *down = trial_format(t);
     uint32_t width = roundup(c->width, MAX(gate->block, up->block)), hidden = roundup(c->hidden, down->block);
     uint32_t matrices = c->present == ALL_PRESENT ? c->experts : MIN(c->experts / 2 + 1, MOST_MATRICES);
+    if (c->present == CACHED)
+        matrices = MIN(CACHE_WEIGHTS / (width * hidden), MOST_SLOTS);
     t->tokens = c->tokens;
     trial_activations(t, &op->x, width);
     if (c->used) {
@@ -161,24 +173,13 @@ static bool fill_routing(trial *t, const experts_case *c, sluice_error *err) {
         route_token(t, c, order, token);
     /* Every second expert is present, until one matrix is left that belongs to none. */
     for (size_t rank = 0; rank < op->slots.shape[0]; rank++) {
-        bool present = c->present == SOME_PRESENT && rank % 2 == 0 && rank / 2 + 1 < op->gate.shape[2];
+        bool present = c->present != NONE_PRESENT && rank % 2 == 0 && rank / 2 + 1 < op->gate.shape[2];
         tensor_integers(&op->slots, 0)[order[rank]] = present ? matrices[rank / 2] : -1 - (int32_t)(rank % 3);
     }
     return true;
 }
 
-static bool build(trial *t, size_t index, sluice_error *err) {
-    const experts_case *c = &cases[index < COUNT_OF(cases) ? index : varied[index - COUNT_OF(cases)]];
-    const sluice_experts_op *op = &t->op.experts;
-    const format_info *gate = trial_format(t), *up = trial_one_in(t, 2) ? gate : trial_format(t);
-    shape(t, c, gate, up);
-    if (index >= COUNT_OF(cases))
-        vary(t, index - COUNT_OF(cases));
-    if (!trial_allocate(t, err) || !fill_routing(t, c, err))
-        return false;
-    products_fill_activations(t, &op->x, c->style, MAX(gate->block, up->block));
-    /* Errors that all point one way would add up in extreme weights, so those meet only their like. */
-    input_style style = t->format ? c->style : INPUTS_REAL;
+static void fill_stacks(trial *t, const sluice_experts_op *op, input_style style) {
     products_fill_weights(t, &op->gate, style);
     products_fill_weights(t, &op->up, style);
     products_fill_weights(t, &op->down, style);
@@ -186,6 +187,48 @@ static bool build(trial *t, size_t index, sluice_error *err) {
     fill_random(&op->gate_bias, bias_size, &t->random);
     fill_random(&op->up_bias, bias_size, &t->random);
     fill_random(&op->down_bias, bias_size, &t->random);
+}
+
+/* The slots that the table does not name stay full of NaN. */
+static void fill_slots(trial *t, input_style style) {
+    const sluice_experts_op *op = &t->op.experts;
+    for (size_t expert = 0; expert < op->slots.shape[0]; expert++) {
+        int32_t slot = tensor_integers(&op->slots, 0)[expert];
+        sluice_experts_op one = *op;
+        sluice_tensor *parts[] = {&one.gate,      &one.up,      &one.down,
+                                  &one.gate_bias, &one.up_bias, &one.down_bias};
+        if (slot < 0)
+            continue;
+        for (size_t i = 0; i < COUNT_OF(parts); i++) {
+            parts[i]->offset += (uint64_t)slot * t->slot_bytes;
+            parts[i]->shape[i < 3 ? 2 : 1] = sluice_present(parts[i]);
+        }
+        fill_stacks(t, &one, style);
+    }
+}
+
+enum { PLAIN_CASES = COUNT_OF(cases), UNCACHED_CASES = PLAIN_CASES + COUNT_OF(varied) };
+
+static bool build(trial *t, size_t index, sluice_error *err) {
+    const experts_case *c = index >= UNCACHED_CASES
+                                ? &cached[index - UNCACHED_CASES]
+                                : &cases[index < PLAIN_CASES ? index : varied[index - PLAIN_CASES]];
+    const sluice_experts_op *op = &t->op.experts;
+    const format_info *gate = trial_format(t), *up = trial_one_in(t, 2) ? gate : trial_format(t);
+    shape(t, c, gate, up);
+    if (index >= PLAIN_CASES)
+        vary(t, index - PLAIN_CASES);
+    if (c->present == CACHED)
+        trial_interleave(t);
+    if (!trial_allocate(t, err) || !fill_routing(t, c, err))
+        return false;
+    products_fill_activations(t, &op->x, c->style, MAX(gate->block, up->block));
+    /* Errors that all point one way would add up in extreme weights, so those meet only their like. */
+    input_style style = t->format ? c->style : INPUTS_REAL;
+    if (c->present == CACHED)
+        fill_slots(t, style);
+    else
+        fill_stacks(t, op, style);
     fill_random(&op->residual, 1, &t->random);
     double *variance = trial_solve(t, err) ? reference_sum_experts(op, add_variance, err) : NULL;
     if (!variance)
@@ -197,4 +240,4 @@ static bool build(trial *t, size_t index, sluice_error *err) {
 }
 
 const suite experts_suite = {SLUICE_OP_EXPERTS, .has_weights = true, .mixes = true,
-                             COUNT_OF(cases) + COUNT_OF(varied), build};
+                             UNCACHED_CASES + COUNT_OF(cached), build};

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { SCRATCH_MARGIN = 256, SCRATCH_FILLER = 0xff };
+enum { SCRATCH_MARGIN = 256, SCRATCH_FILLER = 0xff, BUFFER_ALIGNMENT = 256, MOST_REPLAYED_TOKENS = 32 };
 
 /* The scratch ends as near the guard page as its alignment allows. */
 static bool place_scratch(sluice_op *op, uint64_t bytes, guarded *scratch, sluice_error *why) {
@@ -17,7 +17,6 @@ static bool place_scratch(sluice_op *op, uint64_t bytes, guarded *scratch, sluic
         return FAIL_WITHIN(why, "it asks for too much scratch");
     op->scratch.buffer = scratch->data;
     op->scratch.offset = scratch->size - rounded;
-    memset(scratch->data + op->scratch.offset - SCRATCH_MARGIN, SCRATCH_FILLER, rounded + SCRATCH_MARGIN);
     return true;
 }
 
@@ -86,10 +85,102 @@ static bool compare_operand(const trial_operand *o, sluice_error *why) {
     return compare_gap(o, compared, o->memory.size, why);
 }
 
-verdict judge(trial *t, const device *d, guarded *scratch, sluice_error *why) {
-    uint64_t bytes;
+/* A trial as one device sees it. */
+typedef struct {
+    trial *trial;
+    rig *rig;
+    sluice_op op;
+    mirror operands[TRIAL_MOST_OPERANDS], scratch;
+    uint64_t scratch_bytes;
+} attempt;
+
+/* It keeps the alignment that it has on the host, and has a margin on the side that is not at a guard page.
+ */
+static bool place_operand(rig *r, const trial_operand *o, mirror *m, sluice_error *why) {
+    uint64_t first = o->tensor->offset, limit = r->memory.largest_buffer;
+    *m = (mirror){.host = &o->memory,
+                  .begin = first - first % BUFFER_ALIGNMENT,
+                  .end = MIN(first + o->bytes + BUFFER_ALIGNMENT, o->memory.size)};
+    if (limit && m->end - m->begin > limit)
+        *m = (mirror){.host = &o->memory, .begin = first, .end = first + o->bytes};
+    return (o->imported && mirror_import(r, m)) || mirror_allocate(r, m, o->unit, why);
+}
+
+static bool place_all(attempt *a, sluice_error *why) {
+    trial *t = a->trial;
+    rig *r = a->rig;
+    bool ok = place_scratch(&t->op, a->scratch_bytes, &r->scratch, why);
+    a->op = t->op;
+    for (size_t i = 0; ok && i < t->operand_count; i++)
+        ok = t->operands[i].owner || place_operand(r, &t->operands[i], &a->operands[i], why);
+    for (const trial_operand *o = t->operands; ok && o < t->operands + t->operand_count; o++)
+        mirror_bind(&a->operands[(o->owner ? o->owner : o) - t->operands], op_tensor(&a->op, o->operand));
+    if (!ok || !a->scratch_bytes)
+        return ok;
+    bool tight =
+        r->memory.largest_buffer && tensor_bytes(&a->op.scratch) + SCRATCH_MARGIN > r->memory.largest_buffer;
+    a->scratch = (mirror){.host = &r->scratch,
+                          .begin = a->op.scratch.offset - (tight ? 0 : SCRATCH_MARGIN),
+                          .end = r->scratch.size};
+    ok = mirror_allocate(r, &a->scratch, 0, why);
+    mirror_bind(&a->scratch, &a->op.scratch);
+    return ok;
+}
+
+static bool upload(attempt *a, sluice_error *why) {
+    const trial *t = a->trial;
+    for (size_t i = 0; i < t->operand_count; i++) {
+        const trial_operand *o = &t->operands[i];
+        if (o->operand->written)
+            memcpy(o->memory.data, o->before, o->memory.size);
+        if (!o->owner && !mirror_upload(a->rig, &a->operands[i], why))
+            return false;
+    }
+    if (!a->scratch_bytes)
+        return true;
+    memset((uint8_t *)sluice_row(&t->op.scratch, 0, 0) - SCRATCH_MARGIN, SCRATCH_FILLER,
+           tensor_bytes(&t->op.scratch) + SCRATCH_MARGIN);
+    return mirror_upload(a->rig, &a->scratch, why);
+}
+
+static bool compare(attempt *a, sluice_error *why) {
+    const trial *t = a->trial;
+    bool ok = (!a->scratch_bytes || mirror_download(a->rig, &a->scratch, why)) &&
+              compare_scratch(&t->op, a->scratch_bytes, why);
+    for (size_t i = 0; ok && i < t->operand_count; i++) {
+        const trial_operand *o = &t->operands[i];
+        if (o->operand->written)
+            ok = mirror_download(a->rig, &a->operands[i], why) && compare_operand(o, why);
+        else if (!o->owner)
+            ok = mirror_compare(a->rig, &a->operands[i], o->operand->name, why);
+    }
+    return ok && (!t->verify || t->verify(t, why));
+}
+
+/* It is recorded before the buffers are filled, as a model's steps are. */
+static bool replay_twice(attempt *a, sluice_error *why) {
+    rig *r = a->rig;
+    bool ok = rig_record(r, &a->op, 1, why);
+    for (int turn = 1; ok && turn <= 2; turn++)
+        ok = (upload(a, why) && rig_replay(r, why) && compare(a, why)) ||
+             FAIL_WITHIN(why, "in replay %d of its recording", turn);
+    return ok;
+}
+
+static bool pieces_fit(const trial *t, uint64_t limit, sluice_error *why) {
+    for (const trial_operand *o = t->operands; limit && o < t->operands + t->operand_count; o++)
+        if (o->bytes > limit && o->unit > limit)
+            return FAIL(why, "a piece of %s is beyond its largest buffer", o->operand->name);
+    return true;
+}
+
+verdict judge(trial *t, rig *r, sluice_error *why) {
+    const device *d = r->device;
+    attempt a = {.trial = t, .rig = r};
     sluice_fault fault;
-    if (!device_supports(d, &t->largest, &bytes, &fault)) {
+    if (!pieces_fit(t, r->memory.largest_buffer, why))
+        return VERDICT_DECLINED;
+    if (!device_supports(d, &t->largest, &a.scratch_bytes, &fault)) {
         error_set(why, "%s", fault.message);
         return VERDICT_DECLINED;
     }
@@ -100,13 +191,10 @@ verdict judge(trial *t, const device *d, guarded *scratch, sluice_error *why) {
         error_set(why, "it accepts a feature bit that it cannot know");
         return VERDICT_WRONG;
     }
-    const trial_operand *end = t->operands + t->operand_count;
-    for (const trial_operand *o = t->operands; o < end; o++)
-        if (o->operand->written)
-            memcpy(o->memory.data, o->before, o->memory.size);
-    bool ok = place_scratch(&t->op, bytes, scratch, why) && device_run(d, &t->op, why) &&
-              compare_scratch(&t->op, bytes, why);
-    for (const trial_operand *o = t->operands; ok && o < end; o++)
-        ok = !o->operand->written || compare_operand(o, why);
-    return ok && (!t->verify || t->verify(t, why)) ? VERDICT_RIGHT : VERDICT_WRONG;
+    bool replays = d->replay && t->replayed && t->tokens <= MOST_REPLAYED_TOKENS;
+    bool ok =
+        place_all(&a, why) &&
+        (replays ? replay_twice(&a, why) : upload(&a, why) && device_run(d, &a.op, why) && compare(&a, why));
+    rig_clear(r);
+    return ok ? VERDICT_RIGHT : VERDICT_WRONG;
 }

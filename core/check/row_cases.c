@@ -249,16 +249,19 @@ static bool build_route(trial *t, size_t index, sluice_error *err) {
     return true;
 }
 
-/* Every width with no gate, a gate for each value and a gate for each row. */
+/* Every width with no gate, a gate for each value and a gate for each row; then the same in place. */
 static bool build_combine(trial *t, size_t index, sluice_error *err) {
     sluice_combine_op *op = &t->op.combine;
-    uint32_t width = widths[index / 3];
+    uint32_t width = widths[index / 3 % WIDTHS];
+    bool in_place = index >= 3 * WIDTHS;
     choose_tokens(t, width);
     trial_activations(t, &op->x, width);
     if (index % 3)
         trial_activations(t, &op->gate, index % 3 == 1 ? width : 1);
-    if (trial_one_in(t, 2))
+    if (in_place || trial_one_in(t, 2))
         trial_activations(t, &op->residual, width);
+    if (in_place)
+        trial_in_place(t, &op->out, &op->residual);
     trial_activations(t, &op->out, width);
     op->scale = trial_one_in(t, 3) ? 1 : 50 * random_signed(&t->random);
     if (!trial_allocate(t, err))
@@ -268,12 +271,15 @@ static bool build_combine(trial *t, size_t index, sluice_error *err) {
     fill_random(&op->residual, 1, &t->random);
     if (!trial_solve(t, err))
         return false;
+    sluice_tensor residual = op->residual;
+    if (in_place)
+        residual.buffer = t->operands[t->operand_count - 1].before;
     for (size_t token = 0; token < t->tokens; token++)
         for (size_t i = 0; i < width; i++)
             trial_tolerances(t, &op->out, token)[i] =
                 (index % 3 ? MANY_ROUNDINGS : FEW_ROUNDINGS) *
                     fabsf(op->scale * tensor_floats(&op->x, token)[i]) +
-                FEW_ROUNDINGS * fabs(tensor_addend(&op->residual, token, i));
+                FEW_ROUNDINGS * fabs(tensor_addend(&residual, token, i));
     return true;
 }
 
@@ -298,5 +304,5 @@ const suite norm_suite = {SLUICE_OP_NORM, .cases = 3 * WIDTHS, build_norm};
 const suite rope_suite = {SLUICE_OP_ROPE, .cases = 8 * HEAD_SIZES, build_rope};
 const suite kv_store_suite = {SLUICE_OP_KV_STORE, .cases = 12 * HEAD_SIZES, build_kv_store};
 const suite route_suite = {SLUICE_OP_ROUTE, .cases = 2 * COUNT_OF(routers) * LOGIT_STYLES, build_route};
-const suite combine_suite = {SLUICE_OP_COMBINE, .cases = 3 * WIDTHS, build_combine};
+const suite combine_suite = {SLUICE_OP_COMBINE, .cases = 6 * WIDTHS, build_combine};
 const suite slice_suite = {SLUICE_OP_SLICE, .cases = 2 * WIDTHS, build_slice};

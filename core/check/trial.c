@@ -2,6 +2,7 @@
  * read-only. So a backend that strays either faults, picks up a NaN, or changes bytes that are compared. */
 #include "check/trial.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -75,16 +76,72 @@ static void pad(trial *t, sluice_tensor *tensor) {
     tensor->stride[1] = tensor->shape[1] * tensor->stride[0] + unit * TRIAL_PICK(t, 1, 64);
 }
 
+void trial_in_place(trial *t, sluice_tensor *output, sluice_tensor *input) {
+    t->shared[0] = output;
+    t->shared[1] = input;
+    trial_note(t, "in place");
+}
+
+void trial_interleave(trial *t) {
+    sluice_experts_op *op = &t->op.experts;
+    sluice_tensor *parts[] = {&op->gate, &op->up, &op->down, &op->gate_bias, &op->up_bias, &op->down_bias};
+    uint32_t alignment = TRIAL_PICK(t, 4, 64, 256);
+    size_t count = 0;
+    t->padded = false;
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (sluice_present(parts[i])) {
+            t->shared[count++] = parts[i];
+            parts[i]->offset = t->slot_bytes;
+            t->slot_bytes += roundup(parts[i]->stride[i < 3], alignment);
+        }
+    for (size_t i = 0; i < count; i++) {
+        t->shared[i]->stride[i < 3] = t->slot_bytes;
+        if (i >= 3)
+            t->shared[i]->stride[1] = t->slot_bytes * op->gate.shape[2];
+    }
+    trial_note(t, "interleaved in slots of %" PRIu64 " bytes", t->slot_bytes);
+}
+
+static trial_operand *operand_of(const trial *t, const sluice_tensor *tensor) {
+    const trial_operand *o = t->operands;
+    while (o->tensor != tensor)
+        o++;
+    return (trial_operand *)o;
+}
+
+static bool grows(const trial *t, const sluice_tensor *tensor) {
+    for (size_t i = 0; i < t->growing_count; i++)
+        if ((char *)t->growing[i] - (char *)&t->largest == (const char *)tensor - (const char *)&t->op)
+            return true;
+    return false;
+}
+
+static void measure_operand(const trial *t, trial_operand *o) {
+    const sluice_tensor *tensor = o->tensor;
+    bool slotted = t->slot_bytes && tensor == t->shared[0];
+    o->bytes = slotted ? t->slot_bytes * tensor->shape[2] : tensor_bytes(tensor);
+    o->unit = tensor->stride[slotted || tensor->shape[2] > 1];
+    o->imported = t->imports && !slotted && tensor->format != SLUICE_I32 && !grows(t, tensor);
+}
+
+static void lend_memory(trial *t) {
+    for (size_t i = 1; i < TRIAL_MOST_SHARED && t->shared[i]; i++) {
+        trial_operand *o = operand_of(t, t->shared[i]);
+        o->memory = o->owner->memory;
+        o->tensor->buffer = o->memory.data;
+        o->tensor->offset += o->owner->tensor->offset;
+    }
+}
+
 static bool allocate_operand(trial_operand *o, bool at_end, sluice_error *err) {
-    uint64_t bytes = tensor_bytes(o->tensor);
-    if (!guarded_reserve(&o->memory, bytes, err))
+    if (!guarded_reserve(&o->memory, o->bytes, err))
         return false;
     uint16_t *halves = (uint16_t *)o->memory.data,
              filler = o->operand->written ? OUTPUT_FILLER : INPUT_FILLER;
     for (size_t i = 0, count = o->memory.size / sizeof *halves; i < count; i++)
         halves[i] = filler;
     o->tensor->buffer = o->memory.data;
-    o->tensor->offset = at_end ? o->memory.size - bytes : 0;
+    o->tensor->offset = at_end ? o->memory.size - o->bytes : 0;
     return true;
 }
 
@@ -113,10 +170,19 @@ bool trial_allocate(trial *t, sluice_error *err) {
     }
     if (t->padded)
         trial_note(t, "padded strides");
+    for (size_t i = 1; i < TRIAL_MOST_SHARED && t->shared[i]; i++) {
+        operand_of(t, t->shared[i])->owner = operand_of(t, t->shared[0]);
+        if (!t->slot_bytes)
+            *t->shared[i] = *t->shared[0];
+    }
     choose_largest(t);
-    bool ok = info->check(&t->op, err) && info->check(&t->largest, err);
-    for (size_t i = 0; ok && i < t->operand_count; i++)
-        ok = allocate_operand(&t->operands[i], !trial_one_in(t, 4), err);
+    bool ok = !t->shapes_only && info->check(&t->op, err) && info->check(&t->largest, err);
+    for (trial_operand *o = t->operands; ok && o < t->operands + t->operand_count; o++) {
+        measure_operand(t, o);
+        ok = o->owner || allocate_operand(o, !trial_one_in(t, 4), err);
+    }
+    if (ok)
+        lend_memory(t);
     return ok;
 }
 
@@ -135,7 +201,8 @@ static bool snapshot(trial *t, const trial_operand *o, uint8_t **copy, sluice_er
 bool trial_solve(trial *t, sluice_error *err) {
     const trial_operand *end = t->operands + t->operand_count;
     for (trial_operand *o = t->operands; o < end; o++)
-        if (o->operand->written ? !snapshot(t, o, &o->before, err) : !guarded_make_read_only(&o->memory, err))
+        if (o->operand->written ? !snapshot(t, o, &o->before, err)
+                                : !o->owner && !guarded_make_read_only(&o->memory, err))
             return false;
     if (!op_describe(t->op.kind)->reference(&t->op, err))
         return false;
@@ -151,10 +218,7 @@ bool trial_solve(trial *t, sluice_error *err) {
 }
 
 double *trial_tolerances(const trial *t, const sluice_tensor *output, size_t row) {
-    const trial_operand *o = t->operands;
-    while (o->tensor != output)
-        o++;
-    return o->tolerance + row * output->shape[0];
+    return operand_of(t, output)->tolerance + row * output->shape[0];
 }
 
 void trial_allow_rounding(trial *t, const sluice_tensor *output, size_t group, double share) {
@@ -168,18 +232,32 @@ void trial_allow_rounding(trial *t, const sluice_tensor *output, size_t group, d
         }
 }
 
-bool trial_build(trial *t, const suite *s, const format_info *format, size_t index, sluice_error *err) {
+static void start(trial *t, const suite *s, const format_info *format, size_t index) {
     uint64_t seed = (uint64_t)s->kind << 48 | (uint64_t)(format ? format->id : FORMAT_ID_LIMIT) << 32 | index;
     *t = (trial){
         .op = {.size = sizeof t->op, .kind = s->kind}, .format = format, .random = random_bits(&seed)};
     t->padded = trial_one_in(t, 4);
+    t->replayed = !random_below(&seed, 3);
+    t->imports = s->has_weights && !random_below(&seed, 4);
+}
+
+void trial_shape(trial *t, const suite *s, const format_info *format, size_t index) {
+    sluice_error ignored;
+    start(t, s, format, index);
+    t->shapes_only = true;
+    s->build(t, index, &ignored);
+}
+
+bool trial_build(trial *t, const suite *s, const format_info *format, size_t index, sluice_error *err) {
+    start(t, s, format, index);
     return s->build(t, index, err) ||
            FAIL_WITHIN(err, "cannot build case %zu of %s", index, op_describe(s->kind)->name);
 }
 
 void trial_free(trial *t) {
     for (size_t i = 0; i < t->operand_count; i++)
-        guarded_free(&t->operands[i].memory);
+        if (!t->operands[i].owner)
+            guarded_free(&t->operands[i].memory);
     arena_free(&t->memory);
 }
 

@@ -11,12 +11,15 @@
 #include "ops/fill.h"
 #include "ops/reference.h"
 
-enum { TRIAL_MOST_OPERANDS = 1 + 4 * SLUICE_MAX_PROJECTIONS, TRIAL_MOST_SPANS = 5 };
+enum { TRIAL_MOST_OPERANDS = 1 + 4 * SLUICE_MAX_PROJECTIONS, TRIAL_MOST_SPANS = 5, TRIAL_MOST_SHARED = 6 };
 
-typedef struct {
+typedef struct trial_operand {
     const op_operand *operand;
     sluice_tensor *tensor;
     guarded memory;
+    const struct trial_operand *owner; /* of that memory, if it is another operand's */
+    uint64_t bytes, unit; /* that it and its sharers take from its offset on, and of a piece of that */
+    bool imported;        /* by a device that reads host memory well */
     /* For a written operand: all of `memory` before and after the reference, and the error allowed in each
      * element. INFINITY allows any bits. */
     uint8_t *before, *expected;
@@ -30,8 +33,15 @@ struct trial {
     uint64_t random;
     arena memory;
     uint32_t tokens;
-    bool padded; /* rows and matrices lie further apart than they need to */
-    char notes[192];
+    bool padded;      /* rows and matrices lie further apart than they need to */
+    bool replayed;    /* by a device that can, in place of running it */
+    bool imports;     /* its weights */
+    bool shapes_only; /* see trial_shape */
+    /* Optional: operands that lie in the memory of the first. They are the same tensor, or if `slot_bytes` is
+     * set they take turns in it, a matrix or a bias's row at a time. */
+    sluice_tensor *shared[TRIAL_MOST_SHARED];
+    uint64_t slot_bytes;
+    char notes[256];
     /* Optional: what must hold of a result beyond its tolerances. */
     bool (*verify)(const trial *t, sluice_error *why);
 
@@ -57,6 +67,8 @@ const suite *suite_for(sluice_op_kind kind);
 
 /* The same arguments give the same trial. It needs trial_free even after a failure, and must not move. */
 bool trial_build(trial *t, const suite *s, const format_info *format, size_t index, sluice_error *err);
+/* Gives it only its operands' shapes, which takes no time. */
+void trial_shape(trial *t, const suite *s, const format_info *format, size_t index);
 void trial_free(trial *t);
 /* Shapes, formats and notes in one line. */
 void trial_describe(const trial *t, char *text, size_t size);
@@ -83,6 +95,10 @@ void trial_shape_spans(trial *t, sluice_tensor *tensor, const trial_span *spans)
 /* Fills it, giving the spans different sequences below `sequences`. */
 bool trial_fill_spans(trial *t, const sluice_tensor *tensor, const trial_span *spans, size_t sequences,
                       sluice_error *err);
+/* Makes an input the same tensor as an output. */
+void trial_in_place(trial *t, sluice_tensor *output, sluice_tensor *input);
+/* Makes the experts op's stacks and biases a cache: one buffer of slots, each with one expert's parts. */
+void trial_interleave(trial *t);
 /* Gives every present operand memory that is full of NaN. */
 bool trial_allocate(trial *t, sluice_error *err);
 /* The numbers below `count` in any order, in the trial's memory. */

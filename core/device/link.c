@@ -115,6 +115,20 @@ bool link_find_import(const device_link *link, const void *address, uint64_t byt
     return false;
 }
 
+size_t link_buffer_count(const device_link *link) {
+    return link->owned.size / sizeof(owned_buffer);
+}
+
+void link_release_after(device_link *link, size_t count) {
+    owned_buffer *owned = (owned_buffer *)link->owned.data;
+    for (size_t i = count; i < link_buffer_count(link); i++) {
+        if (owned[i].buffer)
+            link->device->memory->release(link->device->handle, owned[i].buffer);
+        region_free(&owned[i].host);
+    }
+    link->owned.size = count * sizeof *owned;
+}
+
 static bool allocate_piece(device_link *link, staging_piece *piece, uint64_t bytes, sluice_error *err) {
     void *address = NULL;
     piece->buffer = allocate_kind(link, SLUICE_BUFFER_STAGING, bytes, 0, &address, "staging", err);
@@ -156,12 +170,7 @@ void link_close(device_link *link) {
         return;
     sluice_error ignored;
     link_drain(link, &ignored);
-    owned_buffer *owned = (owned_buffer *)link->owned.data;
-    for (size_t i = 0; i < link->owned.size / sizeof *owned; i++) {
-        if (owned[i].buffer)
-            link->device->memory->release(link->device->handle, owned[i].buffer);
-        region_free(&owned[i].host);
-    }
+    link_release_after(link, 0);
     buffer_free(&link->owned);
     free(link);
 }

@@ -33,6 +33,10 @@ void link_close(device_link *link);
 /* A buffer of any content that lasts until the link is closed. `unit` is the size of its pieces, as the
  * memory extension has them; `purpose` is for the error. */
 void *link_allocate(device_link *link, uint64_t bytes, uint64_t unit, const char *purpose, sluice_error *err);
+/* The second releases the buffers and imports that came after the first gave `count`. No queued work may use
+ * them. */
+size_t link_buffer_count(const device_link *link);
+void link_release_after(device_link *link, size_t count);
 /* Lets the device read this host memory in place from now on, if it can. A failure does no harm. */
 bool link_import(device_link *link, const void *address, uint64_t bytes, sluice_error *why_not);
 /* False unless the whole range has been imported. */

@@ -1,13 +1,16 @@
-/* Builds an op at a sixteenth, a quarter and then all of its size, for as long as the device keeps up. */
+/* Builds an op at a sixteenth, a quarter and then all of its size, for as long as the device keeps up. A
+ * device with queues gets four times the tokens too, which it takes to fill a large GPU. */
 #include "device/workload.h"
 
 #include "base/clock.h"
 #include "base/machine.h"
+#include "device/link.h"
 #include "formats/format.h"
 #include "ops/fill.h"
 #include "ops/reference.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     WIDTH = 2048,
@@ -25,15 +28,21 @@ enum {
     DECODE_DEPTH = 4096,
     PREFILL_EXPERTS = 16, /* so that each has as many tokens as in a 2,048-token chunk */
     GROWTH = 4,
-    FIRST_DIVISOR = GROWTH * GROWTH,
+    FULL_SIZE = GROWTH * GROWTH,
+    MOST_QUEUED = 256,
     DISTINCT_ROWS = 32
 };
 
 static const double BUDGET_SECONDS = 0.08;
+/* Runs are queued together until they take this long, to hide the wait for the last. */
+static const double BATCH_SECONDS = 0.002;
 
 typedef struct {
     sluice_op op;
+    const device *device;
+    device_link *link;
     arena memory;
+    size_t runs;
     uint64_t random;
     uint32_t tokens, depth;
     double activation_bytes;
@@ -104,15 +113,15 @@ static void shape_delta(bench *b) {
     op->epsilon = 1e-6f;
 }
 
-static void shape(bench *b, const workload *w, uint32_t divisor) {
+static void shape(bench *b, const workload *w, uint32_t size) {
     sluice_op *op = &b->op;
     uint32_t stream_rows =
-        (uint32_t)(w->stream_bytes / divisor / format_row_bytes(format_find(w->format), WIDTH));
-    b->tokens = w->prefill ? PREFILL_TOKENS / divisor : 1;
+        (uint32_t)(w->stream_bytes / FULL_SIZE * size / format_row_bytes(format_find(w->format), WIDTH));
+    b->tokens = w->prefill ? PREFILL_TOKENS / FULL_SIZE * size : 1;
     b->depth = w->prefill ? PREFILL_DEPTH : DECODE_DEPTH;
     switch (w->kind) {
     case SLUICE_OP_EMBED:
-        op->embed.table = tensor_make(w->format, WIDTH, PREFILL_TOKENS, 1);
+        op->embed.table = tensor_make(w->format, WIDTH, MAX(PREFILL_TOKENS, b->tokens), 1);
         op->embed.ids = activations(b, SLUICE_I32, 1);
         op->embed.out = activations(b, SLUICE_F32, WIDTH);
         break;
@@ -166,68 +175,110 @@ static void shape(bench *b, const workload *w, uint32_t divisor) {
 }
 
 static bool give_memory(bench *b, sluice_tensor *tensor, sluice_error *err) {
-    tensor->buffer = arena_alloc(&b->memory, tensor_bytes(tensor) + SCRATCH_ALIGNMENT, 1, err);
-    tensor->offset = -(uintptr_t)tensor->buffer % SCRATCH_ALIGNMENT;
+    tensor->buffer =
+        link_allocate(b->link, tensor_bytes(tensor), tensor->stride[tensor->shape[2] > 1], "a timing", err);
     return tensor->buffer;
 }
 
-/* Indices count up. Other tensors repeat a few random rows, since making them all would take too long. */
-static void fill(bench *b, const sluice_tensor *tensor) {
-    char *data = sluice_row(tensor, 0, 0);
-    size_t bytes = tensor_bytes(tensor);
-    if (tensor->format == SLUICE_I32) {
-        for (size_t i = 0; i < bytes / sizeof(int32_t); i++)
-            ((int32_t *)data)[i] = (int32_t)i;
-        return;
-    }
-    sluice_tensor first = *tensor;
-    first.shape[1] = MIN(first.shape[1], DISTINCT_ROWS);
-    first.shape[2] = 1;
-    bool is_matrix = tensor->shape[0] >= HIDDEN && tensor->shape[1] >= HIDDEN;
+static bool put(bench *b, const sluice_tensor *tensor, const void *from, uint64_t bytes, sluice_error *err) {
+    return link_write(b->link, SLUICE_QUEUE_COMPUTE, place_of(tensor), from, bytes, err);
+}
+
+/* They count up, and start again at `limit`. */
+static bool fill_indices(bench *b, const sluice_tensor *tensor, size_t limit, sluice_error *err) {
+    size_t count = tensor_bytes(tensor) / sizeof(int32_t);
+    int32_t *numbers = arena_alloc(&b->memory, count, sizeof *numbers, err);
+    for (size_t i = 0; numbers && i < count; i++)
+        numbers[i] = (int32_t)(i % limit);
+    return numbers && put(b, tensor, numbers, tensor_bytes(tensor), err);
+}
+
+/* Repeats a few random rows, since making them all would take too long. */
+static bool fill_values(bench *b, const sluice_tensor *tensor, sluice_error *err) {
+    sluice_tensor first =
+        tensor_make(tensor->format, tensor->shape[0], MIN(tensor->shape[1], DISTINCT_ROWS), 1);
+    uint64_t done = tensor_bytes(&first), bytes = tensor_bytes(tensor);
+    first.buffer = allocate(done, 1, err);
+    if (!first.buffer)
+        return false;
+    bool is_matrix =
+        tensor->shape[0] >= HIDDEN && tensor->shape[1] >= HIDDEN && tensor->shape[1] != b->tokens;
     fill_random(&first, is_matrix ? 1 / sqrtf(WIDTH) : 1, &b->random);
-    for (size_t piece = tensor_bytes(&first), at = piece; at < bytes; at += piece)
-        memcpy(data + at, data, MIN(piece, bytes - at));
+    for (size_t head = 0; b->op.kind == SLUICE_OP_DELTA && tensor == &b->op.delta.decay && head < HEADS;
+         head++)
+        tensor_floats(&first, 0)[head] = -0.1f;
+    bool ok = put(b, tensor, first.buffer, done, err);
+    free(first.buffer);
+    for (; ok && done < bytes; done *= 2)
+        ok = link_copy(b->link, place_plus(place_of(tensor), done), place_of(tensor), MIN(done, bytes - done),
+                       err);
+    return ok;
+}
+
+/* There are more than the op has, for run_once to move along. */
+static bool prepare_expert_ids(bench *b, sluice_error *err) {
+    sluice_experts_op *op = &b->op.experts;
+    sluice_tensor all = tensor_make(SLUICE_I32, USED, b->tokens + howmany(op->gate.shape[2], USED), 1);
+    bool ok = give_memory(b, &all, err) && fill_indices(b, &all, op->gate.shape[2], err);
+    op->ids.buffer = all.buffer;
+    return ok;
+}
+
+static bool prepare_operand(bench *b, const op_operand *operand, sluice_error *err) {
+    sluice_tensor *tensor = op_tensor(&b->op, operand);
+    sluice_span span = {.count = (int32_t)b->tokens, .position = (int32_t)b->depth};
+    if (!sluice_present(tensor))
+        return true;
+    if (b->op.kind == SLUICE_OP_EXPERTS && tensor == &b->op.experts.ids)
+        return prepare_expert_ids(b, err);
+    if (!give_memory(b, tensor, err))
+        return false;
+    if (!strcmp(operand->name, "spans"))
+        return put(b, tensor, &span, sizeof span, err);
+    return tensor->format == SLUICE_I32 ? fill_indices(b, tensor, SIZE_MAX, err)
+                                        : fill_values(b, tensor, err);
 }
 
 static bool prepare(bench *b, uint64_t scratch_bytes, sluice_error *err) {
     const op_info *info = op_describe(b->op.kind);
-    for (size_t i = 0; i < info->operand_count; i++) {
-        sluice_tensor *tensor = op_tensor(&b->op, &info->operands[i]);
-        if (!sluice_present(tensor))
-            continue;
-        if (!give_memory(b, tensor, err))
+    for (size_t i = 0; i < info->operand_count; i++)
+        if (!prepare_operand(b, &info->operands[i], err))
             return false;
-        if (!strcmp(info->operands[i].name, "spans"))
-            *(sluice_span *)sluice_row(tensor, 0, 0) =
-                (sluice_span){.count = (int32_t)b->tokens, .position = (int32_t)b->depth};
-        else
-            fill(b, tensor);
-    }
-    for (size_t head = 0; b->op.kind == SLUICE_OP_DELTA && head < HEADS; head++)
-        tensor_floats(&b->op.delta.decay, 0)[head] = -0.1f;
-    return tensor_scratch(scratch_bytes, &b->op.scratch, err) && give_memory(b, &b->op.scratch, err);
+    return tensor_scratch(scratch_bytes, &b->op.scratch, err) &&
+           (!scratch_bytes || give_memory(b, &b->op.scratch, err));
 }
 
 /* Each run takes the experts after those of the run before, which are the longest out of the caches. */
-static void refresh(bench *b, size_t run) {
-    const sluice_experts_op *op = &b->op.experts;
-    for (size_t i = 0; b->op.kind == SLUICE_OP_EXPERTS && i < b->tokens * USED; i++)
-        tensor_integers(&op->ids, 0)[i] = (int32_t)((run * USED + i) % op->gate.shape[2]);
+static bool run_once(bench *b, sluice_error *err) {
+    sluice_experts_op *op = &b->op.experts;
+    if (b->op.kind == SLUICE_OP_EXPERTS)
+        op->ids.offset = b->runs * USED % op->gate.shape[2] * sizeof(int32_t);
+    b->runs++;
+    return device_run(b->device, &b->op, err);
+}
+
+static bool time_batch(bench *b, size_t count, double *seconds_each, sluice_error *err) {
     /* Rotated in place over and over, it would decay into subnormal numbers. */
-    if (b->op.kind == SLUICE_OP_ROPE)
-        fill(b, &b->op.rope.x);
+    bool ok =
+        (b->op.kind != SLUICE_OP_ROPE || fill_values(b, &b->op.rope.x, err)) && link_drain(b->link, err);
+    double start = clock_seconds();
+    for (size_t i = 0; ok && i < count; i++)
+        ok = run_once(b, err);
+    uint64_t ticket;
+    ok = ok && link_signal(b->link, SLUICE_QUEUE_COMPUTE, &ticket, err) &&
+         link_wait(b->link, SLUICE_QUEUE_COMPUTE, ticket, err);
+    *seconds_each = MAX((clock_seconds() - start) / (double)count, 1e-9);
+    return ok;
 }
 
 /* Stops early once a run takes no more than `enough`. */
-static bool time_runs(bench *b, const device *d, double enough, workload_timing *out, sluice_error *err) {
+static bool time_runs(bench *b, double enough, workload_timing *out, sluice_error *err) {
     double best = INFINITY, end = clock_seconds() + BUDGET_SECONDS;
-    for (size_t run = 0; best > enough && (run < 2 || clock_seconds() < end); run++) {
-        refresh(b, run);
-        double start = clock_seconds();
-        if (!device_run(d, &b->op, err))
+    while (best > enough && (b->runs < 2 || clock_seconds() < end)) {
+        double seconds, count = b->device->queues ? MIN(1 + BATCH_SECONDS / best, MOST_QUEUED) : 1;
+        if (!time_batch(b, (size_t)count, &seconds, err))
             return false;
-        double seconds = clock_seconds() - start;
-        best = MIN(best, MAX(seconds, 1e-9));
+        best = MIN(best, seconds);
     }
     op_cost cost = op_describe(b->op.kind)->cost(&b->op, b->depth);
     *out =
@@ -237,20 +288,27 @@ static bool time_runs(bench *b, const device *d, double enough, workload_timing 
 
 bool workload_time(device_set *set, const device *d, const workload *w, workload_timing *out,
                    sluice_error *err) {
-    bool earlier = devices_use_threads(set, w->prefill), ok = true, keeps_up = true;
     *out = (workload_timing){0};
-    for (uint32_t divisor = FIRST_DIVISOR; ok && keeps_up && divisor; divisor /= GROWTH) {
-        bench b = {.op = {.size = sizeof b.op, .kind = w->kind}};
-        shape(&b, w, divisor);
+    device_link *link = link_open(set, d, LINK_SMALL_STAGING, err);
+    if (!link)
+        return false;
+    bool earlier = devices_use_threads(set, w->prefill), ok = true, keeps_up = true;
+    size_t own_buffers = link_buffer_count(link);
+    uint32_t last_size = w->prefill && d->queues ? FULL_SIZE * GROWTH : FULL_SIZE;
+    for (uint32_t size = 1; ok && keeps_up && size <= last_size; size *= GROWTH) {
+        bench b = {.op = {.size = sizeof b.op, .kind = w->kind}, .device = d, .link = link};
+        link_release_after(link, own_buffers);
+        shape(&b, w, size);
         uint64_t scratch_bytes;
         sluice_fault why_not;
         if (!device_supports(d, &b.op, &scratch_bytes, &why_not))
             break;
-        double enough = divisor > 1 ? BUDGET_SECONDS / GROWTH : 0;
-        ok = prepare(&b, scratch_bytes, err) && time_runs(&b, d, enough, out, err);
+        double enough = size < last_size ? BUDGET_SECONDS / GROWTH : 0;
+        ok = prepare(&b, scratch_bytes, err) && time_runs(&b, enough, out, err);
         keeps_up = out->seconds <= enough;
         arena_free(&b.memory);
     }
+    link_close(link);
     devices_use_threads(set, earlier);
     return ok;
 }

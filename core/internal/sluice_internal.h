@@ -25,6 +25,7 @@ SLUICE_API bool sluice_synth(const char *preset, const char *out_path, const slu
 typedef struct {
     const char *op, *format; /* the only ones to check, or NULL for all */
     bool timings;
+    bool quick; /* a few small cases of each op and format */
 } sluice_check_options;
 
 /* Holds the configured devices to the reference ops. Returns JSON text; release it with sluice_free.

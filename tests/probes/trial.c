@@ -43,7 +43,7 @@ static void print_trial(const trial *t) {
     for (const trial_operand *o = t->operands; o < end; o++) {
         if (o->operand->written)
             fwrite(o->before, 1, o->memory.size, stdout);
-        fwrite(o->memory.data, 1, o->memory.size, stdout);
+        fwrite(o->owner && o->owner->before ? o->owner->before : o->memory.data, 1, o->memory.size, stdout);
     }
 }
 

@@ -1,0 +1,51 @@
+/* Backends change kernels with the number of tokens, so a sample covers each class of that. Each format
+ * starts at another case, so that together they cover more shapes. */
+#include "check/sample.h"
+
+enum { CLASSES = 3, FEW_TOKENS = 32, STEP = 37 };
+
+/* In operations, with a byte of any operand counting as several. */
+static const double CHEAP = 3e6, OPERATIONS_PER_BYTE = 4;
+
+typedef struct {
+    size_t taken, cheapest;
+    double least_effort;
+} token_class;
+
+static double effort(const trial *t) {
+    const sluice_tensor *cache = &t->op.attention.k_cache;
+    uint32_t depth = t->op.kind == SLUICE_OP_ATTENTION ? cache->shape[2] * SLUICE_PAGE_TOKENS / 2 : 0;
+    double sum = op_describe(t->op.kind)->cost(&t->op, depth).operations;
+    for (size_t i = 0; i < t->operand_count; i++)
+        sum += OPERATIONS_PER_BYTE * (double)tensor_bytes(t->operands[i].tensor);
+    return sum;
+}
+
+/* Visits every case once, in strides. */
+static size_t case_at(const suite *s, size_t start, size_t turn) {
+    return (start + turn * (s->cases % STEP ? STEP : STEP + 4)) % s->cases;
+}
+
+sample sample_choose(const suite *s, const format_info *format) {
+    size_t each = format ? 1 : SAMPLE_MOST_CASES / CLASSES / (s->has_weights ? 2 : 1);
+    token_class classes[CLASSES] = {0};
+    sample chosen = {0};
+    for (size_t turn = 0; turn < s->cases; turn++) {
+        size_t index = case_at(s, format ? format->id : 0, turn);
+        trial t;
+        trial_shape(&t, s, format, index);
+        double needed = effort(&t);
+        token_class *c = &classes[(t.tokens > 1) + (t.tokens > FEW_TOKENS)];
+        trial_free(&t);
+        if (!c->least_effort || needed < c->least_effort)
+            *c = (token_class){c->taken, index, needed};
+        if (needed <= CHEAP && c->taken < each) {
+            chosen.cases[chosen.count++] = index;
+            c->taken++;
+        }
+    }
+    for (const token_class *c = classes; c < classes + CLASSES; c++)
+        if (!c->taken && c->least_effort)
+            chosen.cases[chosen.count++] = c->cheapest;
+    return chosen;
+}
