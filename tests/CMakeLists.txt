@@ -22,6 +22,8 @@ foreach(source ${plugins})
   set_target_properties(test-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endforeach()
 
+add_subdirectory(simulated)
+
 set(SLUICE_PYTHON python3 CACHE STRING "A Python that has the packages of the end-to-end tests")
 file(GLOB suites CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(suite ${suites})

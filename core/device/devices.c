@@ -227,6 +227,11 @@ int devices_threads(const device_set *set, bool batch) {
     return set->threads[batch];
 }
 
+uint64_t devices_host_memory(const device_set *set) {
+    (void)set;
+    return machine_available_memory();
+}
+
 bool devices_use_threads(device_set *set, bool batch) {
     bool earlier = set->batch;
     set->batch = batch;

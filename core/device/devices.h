@@ -44,6 +44,9 @@ int devices_threads(const device_set *set, bool batch);
 /* Makes the following ops use that many. Returns the earlier choice, which at first is true. */
 bool devices_use_threads(device_set *set, bool batch);
 
+/* The host's memory that a plan may use: what is available now, or what a described machine has. */
+uint64_t devices_host_memory(const device_set *set);
+
 /* As sluice_host's parallel_for. */
 void devices_parallel_for(const device_set *set, size_t count, sluice_task *task, void *argument);
 
