@@ -1,3 +1,7 @@
+if(SLUICE_CUDA AND NOT SLUICE_SANITIZE_THREADS)
+  add_subdirectory(cuda)
+endif()
+
 # A second CPU backend that runs the AVX-512 level on any processor with AVX2, for test_avx512.py.
 include(CheckCSourceCompiles)
 check_c_source_compiles("#include <simde/simde-common.h>
