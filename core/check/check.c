@@ -50,13 +50,13 @@ static bool add_subject(session *s, const device *d, const device_variant *varia
            rig_open(&added->rig, s->set, &added->instance, err);
 }
 
-static bool add_variants(session *s, const device *d, bool only_the_chosen, sluice_error *err) {
+static bool add_variants(session *s, const device *d, sluice_error *err) {
     device_variant variant = {""};
     if (!d->variant)
         return add_subject(s, d, &variant, err);
     bool ok = true;
     for (size_t i = 0; ok && device_variant_at(&d->info, i, &variant); i++)
-        if (!only_the_chosen || !strcmp(variant.name, d->variant))
+        if (!d->variant_asked_for || !strcmp(variant.name, d->variant))
             ok = add_subject(s, d, &variant, err);
     return ok;
 }
@@ -64,12 +64,13 @@ static bool add_variants(session *s, const device *d, bool only_the_chosen, slui
 static bool choose_subjects(session *s, const sluice_config *config, sluice_error *err) {
     size_t count = devices_count(s->set);
     bool all = !config->devices && !config->plugin_count, ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
-        bool is_cpu = i + 1 == count;
+    for (size_t i = 0; ok && i < count; i++)
         if (all || devices_at(s->set, i)->asked_for)
-            ok = add_variants(s, devices_at(s->set, i), is_cpu && config->isa, err);
-    }
-    return ok;
+            ok = add_variants(s, devices_at(s->set, i), err);
+    const unused_device *unused = devices_unused(s->set, 0);
+    return ok && (s->subjects || !unused ||
+                  FAIL(err, "%s is checked only if it is named; add --device %s", unused->info->name,
+                       unused->info->name));
 }
 
 /* For whoever catches a fault. */

@@ -6,9 +6,10 @@
 
 /* A [device NAME] section. The planner refuses one whose device is not there. */
 typedef struct {
-    const char *name;   /* in lower case */
-    const char *origin; /* "FILE:LINE" or the flag, to start an error with */
-    uint64_t memory;    /* all that we may take there; 0: automatic */
+    const char *name;    /* in lower case */
+    const char *origin;  /* "FILE:LINE" or the flag, to start an error with */
+    const char *kernels; /* its variant; NULL: the best */
+    uint64_t memory;     /* all that we may take there; 0: automatic */
 } device_settings;
 
 typedef struct {

@@ -31,6 +31,8 @@ static const setting table[] = {
       "auto", "device cpu", SLUICE_FOR_DEVICES}, set_count, FIELD(threads_batch), RANGE(0, 1024)},
     {{"isa", NO_FLAGS, "NAME", "the CPU's instruction set, from those that `sluice devices` lists",
       "auto", "device cpu", SLUICE_FOR_DEVICES}, set_names, FIELD(isa)},
+    {{"kernels", NO_FLAGS, "[DEVICE=]NAME", "a device's kernels, from those that `sluice devices` lists",
+      "auto", DEVICE_SECTION, SLUICE_FOR_DEVICES}, .set = set_kernels},
     {{"devices", FLAGS("-dev", "--device"), "A,B", "use only these devices",
       "auto", "model", SLUICE_FOR_DEVICES}, set_names, FIELD(devices)},
     {{"load", FLAGS("--plugin"), "FILE", "load one more backend; may be repeated",

@@ -171,6 +171,13 @@ bool set_plugin(assignment *a, sluice_error *err) {
     return true;
 }
 
+bool set_kernels(assignment *a, sluice_error *err) {
+    device_settings *settings = config_device(a->config, a->device, a->origin, err);
+    if (settings)
+        settings->kernels = same_name(a->value, "auto") ? NULL : a->value;
+    return settings;
+}
+
 bool set_memory(assignment *a, sluice_error *err) {
     uint64_t bytes = 0;
     if (!same_name(a->value, "auto") && !parse_size(a->value, &bytes, err))

@@ -12,6 +12,21 @@
 /* Less than this is idle programs, not pressure. */
 #define NOTABLE_SWAP (256 * MIB)
 
+/* Eight lanes of PCIe 3 and four of PCIe 4 carry less than this; sixteen of PCIe 3 carry half as much again.
+ */
+static const double NARROW_LINK = 8e9;
+
+bool advice_on_link(const char *device_name, double bytes_per_second, sluice_error *line) {
+    if (bytes_per_second <= 0 || bytes_per_second >= NARROW_LINK)
+        return false;
+    error_set(
+        line,
+        "the link to %s carries only %.1f GB/s, which slows loading and long prompts with experts in "
+        "RAM; a slot with 16 lanes would be faster, and `sudo lspci -vv` shows the present one as LnkSta",
+        device_name, bytes_per_second / 1e9);
+    return true;
+}
+
 static bool read_text(const char *root, const char *name, buffer *text) {
     char path[PATH_MAX];
     sluice_error ignored;

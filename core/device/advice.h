@@ -12,4 +12,7 @@ typedef struct {
 /* `root` is put before every path: "" for the running system. */
 advice advice_gather(const char *root, int threads, int default_threads);
 
+/* False if a link of this rate, between the host and a GPU with memory of its own, is wide enough. */
+bool advice_on_link(const char *device_name, double bytes_per_second, sluice_error *line);
+
 #endif

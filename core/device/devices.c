@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "base/memo.h"
 #include "base/pool.h"
+#include "device/extensions.h"
 #include "formats/format.h"
 #include "ops/ops.h"
 
@@ -21,7 +22,8 @@ struct device_set {
     bool batch;
     plugin_list plugins; /* its arena serves the set too */
     device *devices;
-    size_t count;
+    unused_device *unused;
+    size_t count, unused_count;
 };
 
 static void host_log(const sluice_host *host, int level, const char *line) {
@@ -99,6 +101,13 @@ static bool explain_missing(const plugin_list *plugins, sluice_error *err) {
     return false;
 }
 
+static bool require_device(const plugin_list *plugins, const char *name, sluice_error *err) {
+    if (plugins_find_device(plugins, name))
+        return true;
+    error_set(err, "there is no device named %s", name);
+    return explain_missing(plugins, err);
+}
+
 static bool load_plugins(plugin_list *plugins, const sluice_config *config, sluice_error *err) {
     for (size_t i = 0; i < config->plugin_count; i++)
         if (!plugins_add(plugins, config->plugins[i], err))
@@ -111,31 +120,41 @@ static bool load_plugins(plugin_list *plugins, const sluice_config *config, slui
     }
     char name[128];
     for (size_t i = 0; config->devices && name_at(config->devices, i, name, sizeof name); i++)
-        if (!plugins_find_device(plugins, name)) {
-            error_set(err, "there is no device named %s", name);
-            return explain_missing(plugins, err);
-        }
+        if (!require_device(plugins, name, err))
+            return false;
+    for (size_t i = 0; i < config->device_settings_count; i++) {
+        const device_settings *settings = &config->device_settings[i];
+        if (settings->kernels && !require_device(plugins, settings->name, err))
+            return FAIL_WITHIN(err, "%s", settings->origin);
+    }
     return true;
 }
 
-/* `wanted` is NULL for the best. */
-static bool choose_variant(device_set *set, device *d, const char *wanted, sluice_error *err) {
+static bool is_cpu(const sluice_device_info *info) {
+    return !strcasecmp(info->name, CPU);
+}
+
+static const device_settings *settings_of(const sluice_config *config, const char *name) {
+    for (size_t i = 0; i < config->device_settings_count; i++)
+        if (!strcasecmp(config->device_settings[i].name, name))
+            return &config->device_settings[i];
+    return NULL;
+}
+
+static bool choose_variant(device_set *set, const sluice_config *config, device *d, sluice_error *err) {
+    const device_settings *settings = settings_of(config, d->info.name);
+    bool by_isa = is_cpu(&d->info) && config->isa;
+    const char *wanted = by_isa ? config->isa : settings ? settings->kernels : NULL;
+    d->variant_asked_for = wanted;
     device_variant variant;
     for (size_t i = 0; device_variant_at(&d->info, i, &variant); i++)
         if (!wanted || !strcasecmp(variant.name, wanted)) {
             d->variant = arena_text(&set->plugins.memory, variant.name, strlen(variant.name), err);
             return d->variant;
         }
-    return !wanted || FAIL(err, "there are no %s kernels that run on this CPU; isa can be: %s", wanted,
+    return !wanted || FAIL(err, "there are no %s kernels that run on %s; %s can be: %s", wanted,
+                           by_isa ? "this CPU" : d->info.name, by_isa ? "isa" : "kernels",
                            *d->info.variants ? d->info.variants : "left unset");
-}
-
-static void find_extensions(device *d) {
-    const void *(*find)(void *, const char *, uint32_t) = d->backend->extension;
-    d->memory = find ? find(d->handle, SLUICE_MEMORY, 1) : NULL;
-    d->queues = d->memory ? find(d->handle, SLUICE_QUEUEING, 1) : NULL;
-    d->replay = d->queues ? find(d->handle, SLUICE_REPLAY, 1) : NULL;
-    d->timestamps = d->queues ? find(d->handle, SLUICE_TIMESTAMPS, 1) : NULL;
 }
 
 bool device_open_variant(device_set *set, const device *d, const char *variant, device *out,
@@ -144,9 +163,11 @@ bool device_open_variant(device_set *set, const device *d, const char *variant, 
     *out = *d;
     out->variant = variant;
     out->handle = d->backend->open(&set->host, d->index, variant, &fault);
-    if (out->handle)
-        find_extensions(out);
-    return out->handle || FAIL(err, "cannot open the device %s: %s", d->info.name, fault_text(&fault));
+    if (!out->handle)
+        error_set(err, "%s", fault_text(&fault));
+    else if (!extensions_find(out, err))
+        device_close(out);
+    return out->handle || FAIL_WITHIN(err, "cannot open the device %s", d->info.name);
 }
 
 void device_close(device *d) {
@@ -155,8 +176,29 @@ void device_close(device *d) {
     d->handle = NULL;
 }
 
-static bool is_cpu(const sluice_device_info *info) {
-    return !strcasecmp(info->name, CPU);
+/* In the list of devices, a section or a rule. */
+static bool is_named(const sluice_config *config, const char *name) {
+    bool named = (config->devices && lists(config->devices, name)) || settings_of(config, name);
+    for (size_t i = 0; i < config->rule_count; i++)
+        named |= !strcasecmp(config->rules[i].device, name);
+    return named;
+}
+
+static const device *find_twin(const device_set *set, const sluice_device_info *info) {
+    static const uint8_t unknown[sizeof info->identity];
+    for (size_t i = 0; i < set->count && memcmp(info->identity, unknown, sizeof unknown) != 0; i++)
+        if (!memcmp(set->devices[i].info.identity, info->identity, sizeof unknown))
+            return &set->devices[i];
+    return NULL;
+}
+
+static bool leave_unused(device_set *set, const sluice_device_info *info, const device *twin,
+                         sluice_error *err) {
+    const char *reason =
+        twin ? arena_printf(&set->plugins.memory, err, "it is the same hardware as %s", twin->info.name)
+             : "it is not worth using unasked";
+    set->unused[set->unused_count++] = (unused_device){info, reason};
+    return reason;
 }
 
 static bool open_device(device_set *set, const sluice_config *config, plugin *p, uint32_t index,
@@ -166,7 +208,10 @@ static bool open_device(device_set *set, const sluice_config *config, plugin *p,
     d.asked_for = config->devices ? lists(config->devices, d.info.name) : p->configured;
     if (config->devices && !d.asked_for && !cpu)
         return true;
-    if (!choose_variant(set, &d, cpu ? config->isa : NULL, err))
+    const device *twin = find_twin(set, &d.info);
+    if (!cpu && (twin || d.info.only_if_named) && !is_named(config, d.info.name))
+        return leave_unused(set, &p->devices[index], twin, err);
+    if (!choose_variant(set, config, &d, err))
         return false;
     if (!device_open_variant(set, &d, d.variant, &set->devices[set->count], err))
         return !d.asked_for && !cpu && plugins_skip(&set->plugins, p, err->message, err);
@@ -188,7 +233,8 @@ static bool make_room(device_set *set, sluice_error *err) {
     for (const plugin *p = set->plugins.first; p; p = p->next)
         count += p->device_count;
     set->devices = arena_alloc(&set->plugins.memory, count, sizeof *set->devices, err);
-    return set->devices;
+    set->unused = arena_alloc(&set->plugins.memory, count, sizeof *set->unused, err);
+    return set->devices && set->unused;
 }
 
 device_set *devices_open(const sluice_config *config, sluice_error *err) {
@@ -217,6 +263,10 @@ size_t devices_count(const device_set *set) {
 
 const device *devices_at(const device_set *set, size_t index) {
     return &set->devices[index];
+}
+
+const unused_device *devices_unused(const device_set *set, size_t index) {
+    return index < set->unused_count ? &set->unused[index] : NULL;
 }
 
 const plugin_list *devices_plugins(const device_set *set) {

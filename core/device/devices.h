@@ -19,7 +19,14 @@ typedef struct {
     const sluice_timestamp_table *timestamps;
     uint32_t index; /* within its plugin */
     bool asked_for; /* the configuration names it or, naming no device, its plugin */
+    bool variant_asked_for;
 } device;
+
+/* A device that works, but is used only if it is named. */
+typedef struct {
+    const sluice_device_info *info;
+    const char *reason;
+} unused_device;
 
 typedef struct {
     char name[sizeof((sluice_device_info){0}.variants)];
@@ -36,6 +43,8 @@ void devices_close(device_set *set);
 /* In order of preference: configured plugins first, the CPU last. */
 size_t devices_count(const device_set *set);
 const device *devices_at(const device_set *set, size_t index);
+/* NULL after the last. */
+const unused_device *devices_unused(const device_set *set, size_t index);
 /* Every plugin that was found or named, with the reason if it was skipped. */
 const plugin_list *devices_plugins(const device_set *set);
 

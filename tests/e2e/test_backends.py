@@ -12,6 +12,7 @@ from harness import BUILD, call, refusal, sluice
 EXAMPLE, MISFIT, ROUNDING, NO_ENTRY = (
     BUILD / "tests" / f"libtest-{name}.so" for name in ("example", "misfit", "rounding", "no_entry")
 )
+EXTENSIONS = ("memory", "queues", "replay", "timestamps")
 
 
 @pytest.fixture(autouse=True)
@@ -137,7 +138,7 @@ def test_a_read_out_of_bounds_names_its_case():
     ("mode", "words"),
     [
         ("no-table", "returned no table"),
-        ("other-major", "built for plugin ABI 1"),
+        ("other-major", "built for plugin ABI"),
         ("short", "fewer than the"),
         ("no-run", "lacks one of"),
         ("no-driver", "the driver is not installed"),
@@ -147,6 +148,9 @@ def test_a_read_out_of_bounds_names_its_case():
         ("endless", "more than 64 devices"),
         ("comma", 'name "a,b"'),
         ("busy", "cannot open the device misfit: the device is busy"),
+        *((f"short-{table}", f"its {table} table has 8 bytes, fewer than the") for table in EXTENSIONS),
+        *((f"empty-{table}", f"its {table} table lacks") for table in EXTENSIONS),
+        *((f"only-{table}", f"it has a {table} table, but not the") for table in EXTENSIONS[1:]),
     ],
 )
 def test_a_named_plugin_must_load(mode, words):
@@ -178,6 +182,49 @@ def test_variants_and_threads_reach_the_plugin():
     assert opened()[0] == ["fast", "slow"]
     variants, log = opened("--isa", "SLOW", "-t", 2, "-tb", 5)
     assert variants == ["slow"] and "opening slow with 5 threads" in log and "fast" not in log
+
+
+def test_kernels_choose_the_variant_of_any_device(tmp_path):
+    def variants(*args):
+        return [d["variant"] for d in check("--plugin", MISFIT, "--op", "norm", "--quick", *args)["devices"]]
+
+    (tmp_path / "a.ini").write_text("[device misfit]\nkernels = Slow\n")
+    assert variants("--kernels", "misfit=slow") == variants("--config", tmp_path / "a.ini") == ["slow"]
+    assert variants("--kernels", "misfit=auto") == ["fast", "slow"]
+    assert variants("--device", "cpu", "--kernels", "portable") == ["portable"]
+    assert "can be: fast,slow" in refusal("devices", "--plugin", MISFIT, "--kernels", "misfit=quick")
+    assert "no device named gpu7" in refusal("devices", "--kernels", "gpu7=fast")
+
+
+def test_twins_and_software_devices_are_used_only_if_named():
+    def names(*args):
+        report = devices("--plugin", MISFIT, "-t", 1, *args, env={"MISFIT": "one-gpu-twice"})
+        used = [d["name"] for d in report["devices"] if "misfit" in d["name"]]
+        return used, {d["name"]: d["reason"] for d in report["unused"] if "misfit" in d["name"]}
+
+    assert names() == (
+        ["misfit0"],
+        {"misfit1": "it is the same hardware as misfit0", "misfit2": "it is not worth using unasked"},
+    )
+    assert names("--device", "misfit1") == (["misfit1"], {})
+    assert names("--device", "misfit0,misfit1,misfit2") == (["misfit0", "misfit1", "misfit2"], {})
+    assert names("--kernels", "misfit2=slow")[0] == ["misfit0", "misfit2"]
+    text = sluice("devices", "--plugin", MISFIT, "-t", 1, env={"MISFIT": "shy"}).stdout
+    assert "Used only if named: misfit" in text
+    assert "add --device misfit" in refusal("check-backend", "--plugin", MISFIT, env={"MISFIT": "shy"})
+
+
+def test_a_table_may_end_before_its_extensions():
+    env = {"MISFIT": "empty-memory", "MISFIT_WITHOUT_EXTENSIONS": 1}
+    assert check("--plugin", MISFIT, "--op", "norm", "--quick", env=env)["devices"][0]["device"] == "misfit"
+
+
+def test_quick_reaches_every_op_and_type():
+    results = check("--device", "cpu", "--isa", "portable", "--quick", "-t", 1)["devices"][0]["results"]
+    types = set(refusal("check-backend", "--op", "none").split("the types are ")[1].split())
+    assert len({r["op"] for r in results}) == 12 and all(2 <= r["right"] <= 18 for r in results)
+    for op in ("linear", "experts"):
+        assert {r["format"] for r in results if r["op"] == op} == types
 
 
 def test_plugins_are_found_beside_the_programs_and_nowhere_else(tmp_path):

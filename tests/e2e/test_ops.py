@@ -129,7 +129,7 @@ def experts(head, t):
     ids = t["ids"][0] if "ids" in t else torch.zeros(len(x), 1, dtype=torch.long)
     matrices = t["slots"].flatten()[ids] if "slots" in t else ids
     out = t.get("residual", torch.zeros_like(t["x"]))
-    for m in range(len(t["gate"])):
+    for m in matrices[matrices >= 0].unique():
         share = ((matrices == m) * t.get("weights", 1)).sum(-1, keepdim=True)
         hidden = ACTIVATIONS[head["activation"]](project("gate", m, x), project("up", m, x))
         out = out + share * project("down", m, hidden)
