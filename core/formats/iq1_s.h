@@ -12,7 +12,7 @@ NO_OFFSETS(iq1_s)
 FORMAT_FN int iq1_s_code(FORMAT_BLOCK b, int i) {
     int rest = BLOCK_U16(b, 34 + i / 32 * 2),
         entry = (rest >> 3 * (i / 8 % 4) & 7) << 8 | BLOCK_U8(b, 2 + i / 8);
-    return iq1_codebook[8 * entry + i % 8] + (rest >> 15 ? 0 : 2);
+    return CODE_RUN(iq1_codebook, 8 * entry + i % 8) + CODE_ALL(rest >> 15 != 0 ? 0 : 2);
 }
 
 #endif

@@ -11,8 +11,9 @@ NO_OFFSETS(iq2_kl)
 
 FORMAT_FN int iq2_kl_code(FORMAT_BLOCK b, int i) {
     int g = i / 32, pair = i / 2 % 16;
-    int entry = BLOCK_BITS(b, 70 + pair, g, 1) << 4 | BLOCK_BITS(b, 6 + g / 2 * 16 + pair, g % 2 * 4, 4);
-    return iq2_kl_codebook[i % 2 * 32 + entry];
+    int entry =
+        CODE_PAIR_BITS(b, 70 + pair, g, 1) << 4 | CODE_PAIR_BITS(b, 6 + g / 2 * 16 + pair, g % 2 * 4, 4);
+    return CODE_PICK(iq2_kl_codebook, CODE_ODD(i) * 32 + entry);
 }
 
 #endif

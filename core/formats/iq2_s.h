@@ -12,7 +12,7 @@ NO_OFFSETS(iq2_s)
 
 FORMAT_FN int iq2_s_code(FORMAT_BLOCK b, int i) {
     int entry = block_field(b, 66, i / 8, 2) << 8 | BLOCK_U8(b, 2 + i / 8);
-    return 43 + with_sign(iq2_s_codebook[8 * entry + i % 8], BLOCK_U8(b, 34 + i / 8), i);
+    return CODE_ALL(43) + with_sign(CODE_RUN(iq2_s_codebook, 8 * entry + i % 8), BLOCK_U8(b, 34 + i / 8), i);
 }
 
 #endif

@@ -12,7 +12,8 @@ NO_OFFSETS(iq2_xs)
 
 FORMAT_FN int iq2_xs_code(FORMAT_BLOCK b, int i) {
     int both = BLOCK_U16(b, 2 + i / 8 * 2);
-    return 43 + with_sign(iq2_xs_codebook[8 * (both & 511) + i % 8], eight_signs(both >> 9), i);
+    return CODE_ALL(43) +
+           with_sign(CODE_RUN(iq2_xs_codebook, 8 * (both & 511) + i % 8), eight_signs(both >> 9), i);
 }
 
 #endif

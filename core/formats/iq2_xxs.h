@@ -12,8 +12,8 @@ NO_OFFSETS(iq2_xxs)
 
 FORMAT_FN int iq2_xxs_code(FORMAT_BLOCK b, int i) {
     int entry = BLOCK_U8(b, 2 + i / 32 * 8 + i / 8 % 4);
-    return 43 +
-           with_sign(iq2_xxs_codebook[8 * entry + i % 8], signs_word_eight(b, 6 + i / 32 * 8, i / 8 % 4), i);
+    return CODE_ALL(43) + with_sign(CODE_RUN(iq2_xxs_codebook, 8 * entry + i % 8),
+                                    signs_word_eight(b, 6 + i / 32 * 8, i / 8 % 4), i);
 }
 
 #endif

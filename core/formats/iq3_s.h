@@ -12,7 +12,7 @@ NO_OFFSETS(iq3_s)
 
 FORMAT_FN int iq3_s_code(FORMAT_BLOCK b, int i) {
     int entry = block_field(b, 66, i / 4, 1) << 8 | BLOCK_U8(b, 2 + i / 4);
-    return 15 + with_sign(iq3_s_codebook[4 * entry + i % 4], BLOCK_U8(b, 74 + i / 8), i);
+    return CODE_ALL(15) + with_sign(CODE_RUN(iq3_s_codebook, 4 * entry + i % 4), BLOCK_U8(b, 74 + i / 8), i);
 }
 
 #endif

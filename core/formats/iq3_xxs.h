@@ -11,8 +11,8 @@ NO_OFFSETS(iq3_xxs)
 
 FORMAT_FN int iq3_xxs_code(FORMAT_BLOCK b, int i) {
     int entry = BLOCK_U8(b, 2 + i / 4);
-    return 31 +
-           with_sign(iq3_xxs_codebook[4 * entry + i % 4], signs_word_eight(b, 66 + i / 32 * 4, i / 8 % 4), i);
+    return CODE_ALL(31) + with_sign(CODE_RUN(iq3_xxs_codebook, 4 * entry + i % 4),
+                                    signs_word_eight(b, 66 + i / 32 * 4, i / 8 % 4), i);
 }
 
 #endif

@@ -9,7 +9,7 @@ PER_GROUP(iq4_nl_subscale, 1)
 NO_OFFSETS(iq4_nl)
 
 FORMAT_FN int iq4_nl_code(FORMAT_BLOCK b, int i) {
-    return iq4_codebook[block_nibble(b, 2, i)];
+    return CODE_PICK(iq4_codebook, block_nibble(b, 2, i));
 }
 
 #endif

@@ -10,7 +10,7 @@ PER_GROUP(iq4_xs_subscale, (block_field(b, 2, g, 2) << 4 | block_field(b, 4, g, 
 NO_OFFSETS(iq4_xs)
 
 FORMAT_FN int iq4_xs_code(FORMAT_BLOCK b, int i) {
-    return iq4_codebook[block_nibble(b, 8 + i / 32 * 16, i % 32)];
+    return CODE_PICK(iq4_codebook, block_nibble(b, 8 + i / 32 * 16, i % 32));
 }
 
 #endif

@@ -59,8 +59,10 @@
     X(iq2_kl,  IQ2_KL,  157, 256,  86, 2, 32, 110,  63, 0)
 /* clang-format on */
 
+#ifndef FORMAT_OWN_WORDS
 #define FORMAT_ENUMERATOR(name, NAME, id, ...) FORMAT_##NAME = (id),
 enum { FLOAT_FORMATS(FORMAT_ENUMERATOR) BLOCK_FORMATS(FORMAT_ENUMERATOR) FORMAT_ID_LIMIT = 256 };
 #undef FORMAT_ENUMERATOR
+#endif
 
 #endif

@@ -9,7 +9,7 @@ FORMAT_TABLE uint8_t fp4_codebook[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11,
 
 /* 2^(exponent - 128): half of the stored scale, as the values are doubled. */
 FORMAT_FN float mxfp4_power(int exponent) {
-    return float_from_bits(exponent < 2 ? 1u << (21 + exponent) : (uint32_t)(exponent - 1) << 23);
+    return float_from_bits(exponent < 2 ? 1u << (21 + exponent) : FORMAT_CAST(uint32_t, exponent - 1) << 23);
 }
 
 PER_BLOCK(mxfp4_scale, mxfp4_power(BLOCK_U8(b, 0)))
@@ -17,7 +17,7 @@ PER_GROUP(mxfp4_subscale, 1)
 NO_OFFSETS(mxfp4)
 
 FORMAT_FN int mxfp4_code(FORMAT_BLOCK b, int i) {
-    return fp4_codebook[block_nibble(b, 1, i)];
+    return CODE_PICK(fp4_codebook, block_nibble(b, 1, i));
 }
 
 #endif

@@ -11,7 +11,7 @@ PER_GROUP(q3_k_subscale,
 NO_OFFSETS(q3_k)
 
 FORMAT_FN int q3_k_code(FORMAT_BLOCK b, int i) {
-    return BLOCK_BITS(b, i % 32, i / 32, 1) << 2 | block_bit_pair(b, 32, i);
+    return CODE_BITS(b, i % 32, i / 32, 1) << 2 | block_bit_pair(b, 32, i);
 }
 
 #endif

@@ -14,7 +14,7 @@ FORMAT_FN int q4_k_six_bits(FORMAT_BLOCK b, int g, int which) {
 
 /* Each 32 bytes from `at` hold one group in their low nibbles and the next in their high ones. */
 FORMAT_FN int q4_k_nibble(FORMAT_BLOCK b, int at, int i) {
-    return BLOCK_BITS(b, at + i / 64 * 32 + i % 32, i / 32 % 2 * 4, 4);
+    return CODE_BITS(b, at + i / 64 * 32 + i % 32, i / 32 % 2 * 4, 4);
 }
 
 PER_BLOCK(q4_k_scale, BLOCK_F16(b, 0))

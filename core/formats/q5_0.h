@@ -9,7 +9,7 @@ PER_GROUP(q5_0_subscale, 1)
 NO_OFFSETS(q5_0)
 
 FORMAT_FN int q5_0_code(FORMAT_BLOCK b, int i) {
-    return block_field(b, 2, i, 1) << 4 | block_nibble(b, 6, i);
+    return CODE_FLAG(b, 2, i) << 4 | block_nibble(b, 6, i);
 }
 
 #endif

@@ -10,7 +10,7 @@ PER_BLOCK(q5_1_offset, BLOCK_F16(b, 2))
 PER_GROUP(q5_1_suboffset, 1)
 
 FORMAT_FN int q5_1_code(FORMAT_BLOCK b, int i) {
-    return block_field(b, 4, i, 1) << 4 | block_nibble(b, 8, i);
+    return CODE_FLAG(b, 4, i) << 4 | block_nibble(b, 8, i);
 }
 
 #endif

@@ -10,7 +10,7 @@
 #define q5_k_suboffset q4_k_suboffset
 
 FORMAT_FN int q5_k_code(FORMAT_BLOCK b, int i) {
-    return BLOCK_BITS(b, 16 + i % 32, i / 32, 1) << 4 | q4_k_nibble(b, 48, i);
+    return CODE_BITS(b, 16 + i % 32, i / 32, 1) << 4 | q4_k_nibble(b, 48, i);
 }
 
 #endif

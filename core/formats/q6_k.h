@@ -10,7 +10,7 @@ NO_OFFSETS(q6_k)
 
 /* Each half of the block has 64 bytes of nibbles and 32 of high bits. */
 FORMAT_FN int q6_k_code(FORMAT_BLOCK b, int i) {
-    int low = BLOCK_BITS(b, i / 128 * 64 + i % 64, i / 64 % 2 * 4, 4);
+    int low = CODE_BITS(b, i / 128 * 64 + i % 64, i / 64 % 2 * 4, 4);
     return block_bit_pair(b, 128, i) << 4 | low;
 }
 

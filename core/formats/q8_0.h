@@ -9,7 +9,7 @@ PER_GROUP(q8_0_subscale, 1)
 NO_OFFSETS(q8_0)
 
 FORMAT_FN int q8_0_code(FORMAT_BLOCK b, int i) {
-    return BLOCK_U8(b, 2 + i) ^ 128;
+    return CODE_BITS(b, 2 + i, 0, 8) ^ CODE_ALL(128);
 }
 
 #endif

@@ -4,12 +4,6 @@
 
 #include "block.h"
 
-/* Weight i is negative if bit i % 8 of its byte of signs is set. */
-FORMAT_FN int with_sign(int size, int signs, int i) {
-    int negative = -(signs >> i % 8 & 1);
-    return (size ^ negative) - negative;
-}
-
 /* The eighth sign makes the number of negative weights even. Bit n of the constant is the parity of n. */
 FORMAT_FN int eight_signs(int seven) {
     return (0x6996 >> ((seven ^ seven >> 4) & 15) & 1) << 7 | seven;
@@ -17,8 +11,9 @@ FORMAT_FN int eight_signs(int seven) {
 
 /* A word of 32 bits at `at` holds four times seven signs, and then a subscale. */
 FORMAT_FN int signs_word_eight(FORMAT_BLOCK b, int at, int which) {
-    uint32_t word = (uint32_t)BLOCK_U16(b, at + 2) << 16 | (uint32_t)BLOCK_U16(b, at);
-    return eight_signs((int)(word >> 7 * which & 127));
+    uint32_t word =
+        FORMAT_CAST(uint32_t, BLOCK_U16(b, at + 2)) << 16 | FORMAT_CAST(uint32_t, BLOCK_U16(b, at));
+    return eight_signs(FORMAT_CAST(int, word >> 7 * which & 127));
 }
 
 FORMAT_FN int signs_word_subscale(FORMAT_BLOCK b, int at) {
