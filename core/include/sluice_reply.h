@@ -41,7 +41,7 @@ typedef struct {
     int32_t *tokens;
     size_t count;
     uint32_t *message_starts; /* the token at which each message begins, and last the reply's opening */
-    size_t message_count;
+    size_t message_count;     /* of those: one more than there are messages */
     sluice_grammar *grammar; /* NULL if the reply is free */
     sluice_reply_form *form; /* the syntax of reasoning and calls, the tools, and what the prompt left open */
 } sluice_turn;
@@ -50,6 +50,17 @@ typedef struct {
 SLUICE_API bool sluice_chat_turn(const sluice_chat *chat, const sluice_turn_request *request,
                                  sluice_turn *turn, sluice_error *err);
 SLUICE_API void sluice_turn_free(sluice_turn *turn);
+/* The same prompt as text, which the caller releases with sluice_free. */
+SLUICE_API char *sluice_chat_turn_text(const sluice_chat *chat, const sluice_turn_request *request,
+                                       size_t *length, sluice_error *err);
+
+/* The tokens of a fill-in-the-middle prompt. Each is -1 if the vocabulary lacks it. */
+typedef struct {
+    int32_t prefix, suffix, middle;
+    int32_t repository, separator; /* before the project's name, and before each file's */
+} sluice_infill_tokens;
+
+SLUICE_API sluice_infill_tokens sluice_vocab_infill(const sluice_vocab *vocab);
 
 /* Parsing. */
 

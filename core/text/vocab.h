@@ -13,6 +13,8 @@ const gguf *vocab_file(const sluice_vocab *vocab);
 /* The file's BOS and EOS tokens, whether or not they are added to texts; -1 where it names none. */
 int32_t vocab_bos_token(const sluice_vocab *vocab);
 int32_t vocab_eos_token(const sluice_vocab *vocab);
+/* The token that the file spells so, or -1. */
+int32_t vocab_find_token(const sluice_vocab *vocab, const char *spelling);
 
 /* sluice_tokenize, except that no control token is recognised where it would overlap one of the `literal`
  * ranges, which are sorted and disjoint. The ranges change nothing else. */

@@ -1,5 +1,6 @@
 /* The tokens that start and end things. Files name too few of those that end a reply, so we also go by
  * their spelling. */
+#include "sluice_reply.h"
 #include "text/vocab_tables.h"
 
 static const char *const enders[] = {
@@ -87,4 +88,32 @@ bool vocab_read_roles(sluice_vocab *vocab, sluice_error *err) {
     vocab->add_eos &= vocab->eos != NO_TOKEN;
     mark_known_enders(vocab);
     return true;
+}
+
+int32_t vocab_find_token(const sluice_vocab *vocab, const char *spelling) {
+    special_search search = {.text = spelling, .length = strlen(spelling)};
+    const special *found = specials_next(&vocab->specials, &search);
+    return found && found->text.length == search.length ? found->token
+                                                        : spellings_find(&vocab->index, spelling, search.length);
+}
+
+/* `names` ends with NULL. */
+static int32_t infill_token(const sluice_vocab *vocab, const char *key, const char *const *names) {
+    int32_t token = NO_TOKEN;
+    sluice_error ignored; /* a damaged key counts as an absent one */
+    read_token(vocab, key, &token, &ignored);
+    for (; token == NO_TOKEN && *names; names++)
+        token = vocab_find_token(vocab, *names);
+    return token;
+}
+
+#define INFILL_TOKEN(key, ...) infill_token(vocab, GGML_KEY(key), (const char *const[]){__VA_ARGS__, NULL})
+
+sluice_infill_tokens sluice_vocab_infill(const sluice_vocab *vocab) {
+    return (sluice_infill_tokens){
+        .prefix = INFILL_TOKEN("fim_pre_token_id", "<|fim_prefix|>", "<fim_prefix>", "<|code_prefix|>", SPACE_MARK "<PRE>"),
+        .suffix = INFILL_TOKEN("fim_suf_token_id", "<|fim_suffix|>", "<fim_suffix>", "<|code_suffix|>", SPACE_MARK "<SUF>"),
+        .middle = INFILL_TOKEN("fim_mid_token_id", "<|fim_middle|>", "<fim_middle>", "<|code_middle|>", SPACE_MARK "<MID>"),
+        .repository = INFILL_TOKEN("fim_rep_token_id", "<|repo_name|>", "<reponame>"),
+        .separator = INFILL_TOKEN("fim_sep_token_id", "<|file_sep|>", "<file_sep>")};
 }
