@@ -34,6 +34,7 @@ struct sluice_config {
     bool no_mmap;
 
     const char *devices; /* names between commas; NULL: all */
+    const char *machine; /* a file that describes the devices; NULL: the real ones */
     const char **plugins;
     size_t plugin_count;
     int32_t threads;       /* 0: automatic */

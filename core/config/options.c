@@ -38,6 +38,8 @@ static const setting table[] = {
     {{"load", FLAGS("--plugin"), "FILE", "load one more backend; may be repeated",
       NULL, "plugins", SLUICE_FOR_DEVICES}, .set = set_plugin},
 
+    {{"machine", NO_FLAGS, "FILE", "plan for the machine that this file describes, not for the real one",
+      NULL, "model", SLUICE_FOR_ENGINE}, set_path, FIELD(machine)},
     {{"context", FLAGS("-c", "--ctx-size"), "N", "tokens in the KV cache; auto is the model's own, or what fits",
       "auto", "model", SLUICE_FOR_ENGINE}, set_count, FIELD(context), RANGE(0, 1 << 24)},
     {{"parallel", FLAGS("-np"), "N", "sequences that share the KV cache",

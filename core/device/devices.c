@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "base/memo.h"
 #include "base/pool.h"
+#include "device/described.h"
 #include "device/extensions.h"
 #include "formats/format.h"
 #include "ops/ops.h"
@@ -20,7 +21,8 @@ struct device_set {
     pool *workers;
     int threads[2]; /* for decoding, and for batches */
     bool batch;
-    plugin_list plugins; /* its arena serves the set too */
+    plugin_list plugins;        /* its arena serves the set too */
+    described_machine *machine; /* NULL for the real one */
     device *devices;
     unused_device *unused;
     size_t count, unused_count;
@@ -50,7 +52,8 @@ static void host_remember(const sluice_host *host, const char *key, const void *
 }
 
 static bool start_host(device_set *set, const sluice_config *config, sluice_error *err) {
-    set->threads[false] = config->threads > 0 ? config->threads : machine_default_threads();
+    int cores = set->machine ? machine_file_device(set->machine, CPU)->cores : 0;
+    set->threads[false] = config->threads > 0 ? config->threads : cores ? cores : machine_default_threads();
     set->threads[true] = config->threads_batch > 0 ? config->threads_batch : set->threads[false];
     int most = MAX(set->threads[false], set->threads[true]);
     set->host = (sluice_host){.size = sizeof set->host,
@@ -108,11 +111,18 @@ static bool require_device(const plugin_list *plugins, const char *name, sluice_
     return explain_missing(plugins, err);
 }
 
-static bool load_plugins(plugin_list *plugins, const sluice_config *config, sluice_error *err) {
+static bool add_described(device_set *set, const char *path, sluice_error *err) {
+    set->machine = arena_alloc(&set->plugins.memory, 1, sizeof *set->machine, err);
+    return set->machine && machine_file_read(path, set->machine, err) &&
+           described_add(&set->plugins, path, set->machine, err);
+}
+
+static bool load_plugins(device_set *set, const sluice_config *config, sluice_error *err) {
+    plugin_list *plugins = &set->plugins;
     for (size_t i = 0; i < config->plugin_count; i++)
         if (!plugins_add(plugins, config->plugins[i], err))
             return false;
-    if (!plugins_add_installed(plugins, err))
+    if (config->machine ? !add_described(set, config->machine, err) : !plugins_add_installed(plugins, err))
         return false;
     if (!plugins_find_device(plugins, CPU)) {
         error_set(err, "there is no CPU backend: a working libsluice-cpu.so must lie beside libsluice");
@@ -143,6 +153,8 @@ static const device_settings *settings_of(const sluice_config *config, const cha
 
 static bool choose_variant(device_set *set, const sluice_config *config, device *d, sluice_error *err) {
     const device_settings *settings = settings_of(config, d->info.name);
+    if (d->backend == &described_backend)
+        return true;
     bool by_isa = is_cpu(&d->info) && config->isa;
     const char *wanted = by_isa ? config->isa : settings ? settings->kernels : NULL;
     d->variant_asked_for = wanted;
@@ -162,6 +174,8 @@ bool device_open_variant(device_set *set, const device *d, const char *variant, 
     sluice_fault fault = {0};
     *out = *d;
     out->variant = variant;
+    if (d->backend == &described_backend)
+        return described_open(out);
     out->handle = d->backend->open(&set->host, d->index, variant, &fault);
     if (!out->handle)
         error_set(err, "%s", fault_text(&fault));
@@ -205,7 +219,8 @@ static bool open_device(device_set *set, const sluice_config *config, plugin *p,
                         sluice_error *err) {
     device d = {.info = p->devices[index], .plugin_path = p->path, .backend = p->backend, .index = index};
     bool cpu = is_cpu(&d.info);
-    d.asked_for = config->devices ? lists(config->devices, d.info.name) : p->configured;
+    d.described = set->machine ? machine_file_device(set->machine, d.info.name) : NULL;
+    d.asked_for = config->devices ? lists(config->devices, d.info.name) : p->configured && !d.described;
     if (config->devices && !d.asked_for && !cpu)
         return true;
     const device *twin = find_twin(set, &d.info);
@@ -239,9 +254,8 @@ static bool make_room(device_set *set, sluice_error *err) {
 
 device_set *devices_open(const sluice_config *config, sluice_error *err) {
     device_set *set = allocate(1, sizeof *set, err);
-    if (set && load_plugins(&set->plugins, config, err) && make_room(set, err) &&
-        start_host(set, config, err) && open_devices(set, config, false, err) &&
-        open_devices(set, config, true, err))
+    if (set && load_plugins(set, config, err) && make_room(set, err) && start_host(set, config, err) &&
+        open_devices(set, config, false, err) && open_devices(set, config, true, err))
         return set;
     devices_close(set);
     return NULL;
@@ -278,8 +292,19 @@ int devices_threads(const device_set *set, bool batch) {
 }
 
 uint64_t devices_host_memory(const device_set *set) {
-    (void)set;
-    return machine_available_memory();
+    return set->machine ? machine_file_device(set->machine, CPU)->memory.free_bytes
+                        : machine_available_memory();
+}
+
+bool devices_check_runnable(const device_set *set, sluice_error *err) {
+    for (const device *d = set->devices; d < set->devices + set->count; d++)
+        if (d->backend == &described_backend)
+            return FAIL(
+                err,
+                "%s only describes the device %s, which serves `sluice plan` but cannot run anything; "
+                "leave the setting machine out",
+                d->plugin_path, d->info.name);
+    return true;
 }
 
 bool devices_use_threads(device_set *set, bool batch) {

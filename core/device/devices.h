@@ -17,7 +17,8 @@ typedef struct {
     const sluice_queue_table *queues;
     const sluice_replay_table *replay;
     const sluice_timestamp_table *timestamps;
-    uint32_t index; /* within its plugin */
+    const struct described_device *described; /* its section of the machine file, or NULL */
+    uint32_t index;                           /* within its plugin */
     bool asked_for; /* the configuration names it or, naming no device, its plugin */
     bool variant_asked_for;
 } device;
@@ -55,6 +56,8 @@ bool devices_use_threads(device_set *set, bool batch);
 
 /* The host's memory that a plan may use: what is available now, or what a described machine has. */
 uint64_t devices_host_memory(const device_set *set);
+/* Fails if a device is only described in a machine file. */
+bool devices_check_runnable(const device_set *set, sluice_error *err);
 
 /* As sluice_host's parallel_for. */
 void devices_parallel_for(const device_set *set, size_t count, sluice_task *task, void *argument);

@@ -88,6 +88,10 @@ void *link_allocate(device_link *link, uint64_t bytes, uint64_t unit, const char
     return allocate_kind(link, SLUICE_BUFFER_DEVICE, MAX(bytes, 1), unit, &unused, purpose, err);
 }
 
+void *link_allocate_staging(device_link *link, uint64_t bytes, void **address, sluice_error *err) {
+    return allocate_kind(link, SLUICE_BUFFER_STAGING, bytes, 0, address, "staging", err);
+}
+
 bool link_import(device_link *link, const void *address, uint64_t bytes, sluice_error *why_not) {
     const device *d = link->device;
     sluice_fault fault = {0};
@@ -131,7 +135,7 @@ void link_release_after(device_link *link, size_t count) {
 
 static bool allocate_piece(device_link *link, staging_piece *piece, uint64_t bytes, sluice_error *err) {
     void *address = NULL;
-    piece->buffer = allocate_kind(link, SLUICE_BUFFER_STAGING, bytes, 0, &address, "staging", err);
+    piece->buffer = link_allocate_staging(link, bytes, &address, err);
     piece->address = address;
     return piece->buffer;
 }

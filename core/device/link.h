@@ -33,6 +33,8 @@ void link_close(device_link *link);
 /* A buffer of any content that lasts until the link is closed. `unit` is the size of its pieces, as the
  * memory extension has them; `purpose` is for the error. */
 void *link_allocate(device_link *link, uint64_t bytes, uint64_t unit, const char *purpose, sluice_error *err);
+/* The same for a staging buffer of the caller's own, on a device with memory. */
+void *link_allocate_staging(device_link *link, uint64_t bytes, void **address, sluice_error *err);
 /* The second releases the buffers and imports that came after the first gave `count`. No queued work may use
  * them. */
 size_t link_buffer_count(const device_link *link);

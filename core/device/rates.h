@@ -15,7 +15,9 @@ typedef struct {
     double op_seconds;            /* each of many tiny ops that are queued together */
 } device_rates;
 
-/* Takes under a second, and nothing once the result is in the cache folder. */
+/* Takes under a second, and nothing once the result is in the cache folder or if the device is described. */
 bool device_measure(device_set *set, const device *d, device_rates *out, sluice_error *err);
+/* Its part that sets the last three rates, for a device with memory. */
+bool device_measure_link(const device_set *set, const device *d, device_rates *out, sluice_error *err);
 
 #endif

@@ -30,7 +30,7 @@ static bool start(sluice_engine *engine, const sluice_config *config, sluice_err
         return FAIL(err,
                     "%s has no weights and serves only for `sluice plan`; make it without --headers-only",
                     engine->model->file->path);
-    if (!plan_make(p, engine->model, config, err))
+    if (!plan_make(p, engine->model, config, err) || !devices_check_runnable(p->devices, err))
         return false;
     engine->info = (sluice_engine_info){.context = (int32_t)p->capacity.context,
                                         .sequences = (int32_t)p->capacity.sequences,

@@ -275,8 +275,8 @@ def test_rates_are_cached_until_something_changes(tmp_path, cache):
 
     first = rates()
     assert rates() == first
-    (entry,) = (cache / "sluice/rates").iterdir()
-    entry.write_text("9" + entry.read_text())
+    (entry,) = (cache / "sluice/memo").iterdir()
+    entry.write_bytes(entry.read_bytes()[::-1])
     repaired = rates()
     assert repaired[1:] != first[1:] and rates() == repaired
     os.utime(plugin, (1, 1))
