@@ -62,15 +62,19 @@ static void print_result(const json_t *result) {
                cli_text(result, "reason"));
 }
 
+static void print_results(const json_t *results) {
+    for (size_t i = 0; i < json_array_size(results); i++)
+        print_result(json_array_get(results, i));
+}
+
 static void print_device(const json_t *device, bool timings) {
     const char *variant = cli_text(device, "variant");
     printf("%s%s%s: %s\n", cli_text(device, "device"), *variant ? " " : "", variant,
            cli_text(device, "description"));
     printf("  %-11s %-7s %-8s %5s %8s %5s%s\n", "op", "type", "verdict", "right", "declined", "wrong",
            timings ? "  tokens        us   GOP/s   GB/s 1 tok: us   GOP/s   GB/s" : "");
-    const json_t *results = json_object_get(device, "results");
-    for (size_t i = 0; i < json_array_size(results); i++)
-        print_result(json_array_get(results, i));
+    print_results(json_object_get(device, "results"));
+    print_results(json_object_get(device, "extensions"));
     putchar('\n');
 }
 

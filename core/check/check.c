@@ -1,23 +1,12 @@
 /* sluice_check_backend: builds each trial once, puts it to every variant of every chosen device, and reports.
  */
-#include "base/log.h"
-#include "base/report.h"
-#include "check/judge.h"
+#include "check/extensions.h"
 #include "check/sample.h"
 #include "device/workload.h"
 #include "sluice_internal.h"
 
 #include <stdlib.h>
 #include <strings.h>
-
-/* Of one op and format. */
-typedef struct {
-    int counts[VERDICTS];
-    verdict worst;
-    double operations; /* of the smallest case with that verdict, which these describe: */
-    char example[768];
-    sluice_error reason;
-} tally;
 
 /* One variant of one device. */
 typedef struct subject {
@@ -26,7 +15,7 @@ typedef struct subject {
     rig rig;
     device_variant variant;
     tally tally;
-    json_t *results;
+    json_t *results, *extensions;
 } subject;
 
 typedef struct {
@@ -35,6 +24,7 @@ typedef struct {
     arena memory;
     subject *subjects, **end;
     uint64_t stream_bytes;
+    bool matched; /* the options leave something to check */
     int wrong;
 } session;
 
@@ -45,6 +35,7 @@ static bool add_subject(session *s, const device *d, const device_variant *varia
     *s->end = added;
     s->end = &added->next;
     added->variant = *variant;
+    added->extensions = json_array();
     added->results = json_array();
     return device_open_variant(s->set, d, d->variant ? added->variant.name : NULL, &added->instance, err) &&
            rig_open(&added->rig, s->set, &added->instance, err);
@@ -73,45 +64,12 @@ static bool choose_subjects(session *s, const sluice_config *config, sluice_erro
                        unused->info->name));
 }
 
-/* For whoever catches a fault. */
-static void announce(const subject *who, const char *op, const char *activity, sluice_error *err) {
-    error_set(err, "%s%s%s crashed in %s (%s)", who->instance.info.name, *who->variant.name ? " " : "",
-              who->variant.name, op, activity);
-}
-
-static void put_trial(session *s, trial *t, sluice_error *err) {
-    const op_info *info = op_describe(t->op.kind);
-    double operations = info->cost(&t->op, 0).operations;
-    char description[sizeof s->subjects->tally.example];
-    trial_describe(t, description, sizeof description);
-    for (subject *who = s->subjects; who; who = who->next) {
-        sluice_error why;
-        if (who->rig.lost)
-            continue;
-        announce(who, info->name, description, err);
-        verdict v = judge(t, &who->rig, &why);
-        if (who->rig.lost && v != VERDICT_WRONG)
-            error_set(&why, "its queues failed");
-        v = who->rig.lost ? VERDICT_WRONG : v;
-        tally *so_far = &who->tally;
-        so_far->counts[v]++;
-        if (v == VERDICT_RIGHT)
-            continue;
-        log_line(SLUICE_LOG_DEBUG, "%s %s: %s: %s: %s", who->instance.info.name, who->variant.name,
-                 info->name, description, why.message);
-        if (v > so_far->worst || (v == so_far->worst && operations < so_far->operations)) {
-            so_far->worst = v;
-            so_far->operations = operations;
-            so_far->reason = why;
-            memcpy(so_far->example, description, sizeof description);
-        }
-    }
-}
-
 static bool add_timing(session *s, const subject *who, const workload *w, json_t *result, sluice_error *err) {
     const char *phase = w->prefill ? "prefill" : "decode";
     workload_timing timing;
-    announce(who, op_describe(w->kind)->name, w->prefill ? "timing prefill" : "timing decode", err);
+    tally_announce(
+        &who->instance,
+        &(case_label){op_describe(w->kind)->name, w->prefill ? "timing prefill" : "timing decode", 0}, err);
     if (!workload_time(s->set, &who->instance, w, &timing, err))
         return false;
     return !timing.tokens ||
@@ -132,15 +90,7 @@ static bool add_result(session *s, const subject *who, const suite *cases, const
     const tally *t = &who->tally;
     if (who->rig.lost && !t->counts[VERDICT_WRONG])
         return true;
-    const char *verdict_name = t->counts[VERDICT_WRONG]   ? "wrong"
-                               : t->counts[VERDICT_RIGHT] ? "right"
-                                                          : "declined";
-    bool explained = t->worst != VERDICT_RIGHT;
-    json_t *result = json_pack("{ss ss? ss si si si so so}", "op", op_describe(cases->kind)->name, "format",
-                               weights_name(cases, format), "verdict", verdict_name, "right",
-                               t->counts[VERDICT_RIGHT], "declined", t->counts[VERDICT_DECLINED], "wrong",
-                               t->counts[VERDICT_WRONG], "case", report_string(explained ? t->example : NULL),
-                               "reason", report_string(explained ? t->reason.message : NULL));
+    json_t *result = tally_describe(t, op_describe(cases->kind)->name, weights_name(cases, format));
     if (json_array_append_new(who->results, result))
         return FAIL_MEMORY(err);
     s->wrong += t->counts[VERDICT_WRONG];
@@ -162,14 +112,16 @@ static bool run_cases(session *s, const suite *cases, const format_info *format,
         !wanted(s->options->format, weights_name(cases, format)))
         return true;
     bool ok = true;
+    s->matched = true;
     for (subject *who = s->subjects; who; who = who->next)
         who->tally = (tally){0};
-    sample few = s->options->quick ? sample_choose(cases, format) : (sample){0};
+    size_t each = format ? 1 : SAMPLE_MOST_PER_CLASS / (cases->has_weights ? 2 : 1);
+    sample few = s->options->quick ? sample_choose(cases, format, each, NULL) : (sample){0};
     for (size_t i = 0; ok && i < (few.count ? few.count : cases->cases); i++) {
         trial t;
         ok = trial_build(&t, cases, format, few.count ? few.cases[i] : i, err);
-        if (ok)
-            put_trial(s, &t, err);
+        for (subject *who = s->subjects; ok && who; who = who->next)
+            tally_trial(&who->tally, &who->rig, &t, err);
         trial_free(&t);
     }
     for (const subject *who = s->subjects; ok && who; who = who->next)
@@ -177,7 +129,32 @@ static bool run_cases(session *s, const suite *cases, const format_info *format,
     return ok;
 }
 
+/* A type leaves only the sequences, and only with --op. */
+static bool check_extension(session *s, extension_part which, sluice_error *err) {
+    const sluice_check_options *options = s->options;
+    const char *name = extension_check_name(which);
+    const format_info *format = NULL;
+    for (size_t f = 0; options->op && options->format && format_at(f); f++)
+        format = wanted(options->format, format_at(f)->name) ? format_at(f) : format;
+    if (!wanted(options->op, name) || (options->format && (!format || which != EXTENSION_SEQUENCES)))
+        return true;
+    s->matched = true;
+    for (subject *who = s->subjects; who; who = who->next) {
+        tally t = {0};
+        extension_check(which, &who->rig, format, options->quick, &t, err);
+        s->wrong += t.counts[VERDICT_WRONG];
+        if ((t.worst || t.counts[VERDICT_RIGHT]) &&
+            json_array_append_new(who->extensions, tally_describe(&t, name, format ? format->name : NULL)))
+            return FAIL_MEMORY(err);
+    }
+    return true;
+}
+
+/* Copies come first and sequences last, so that the first failure is the one to look at. */
 static bool run_suites(session *s, sluice_error *err) {
+    for (extension_part which = 0; which < EXTENSION_SEQUENCES; which++)
+        if (!check_extension(s, which, err))
+            return false;
     for (sluice_op_kind kind = 0; kind < SLUICE_OP_KINDS; kind++) {
         const suite *cases = suite_for(kind);
         for (size_t f = 0; cases->has_weights && format_at(f); f++)
@@ -186,12 +163,17 @@ static bool run_suites(session *s, sluice_error *err) {
         if ((!cases->has_weights || cases->mixes) && !run_cases(s, cases, NULL, err))
             return false;
     }
-    if (s->subjects && json_array_size(s->subjects->results))
-        return true;
+    return check_extension(s, EXTENSION_SEQUENCES, err);
+}
+
+static bool explain_no_match(sluice_error *err) {
     error_set(err, "nothing matches that op and type; the ops, with * where they have a type, are");
     for (sluice_op_kind kind = 0; kind < SLUICE_OP_KINDS; kind++)
         error_set(err, "%s %s%s", err->message, op_describe(kind)->name,
                   suite_for(kind)->has_weights ? "*" : "");
+    for (extension_part which = 0; which < EXTENSION_CHECKS; which++)
+        error_set(err, "%s %s%s", err->message, extension_check_name(which),
+                  which == EXTENSION_SEQUENCES ? "*" : "");
     error_set(err, "%s, and the types are mixed", err->message);
     for (size_t i = 0; format_at(i); i++)
         error_set(err, "%s %s", err->message, format_at(i)->name);
@@ -203,9 +185,10 @@ static char *report(const session *s, sluice_error *err) {
     for (const subject *who = s->subjects; who; who = who->next) {
         const device *d = &who->instance;
         report_append(&devices,
-                      json_pack("{ss so so so sO}", "device", d->info.name, "variant",
+                      json_pack("{ss so so so sO sO}", "device", d->info.name, "variant",
                                 report_string(d->variant), "description", report_string(d->info.description),
-                                "plugin", report_string(d->plugin_path), "results", who->results));
+                                "plugin", report_string(d->plugin_path), "results", who->results,
+                                "extensions", who->extensions));
     }
     return report_text(json_pack("{si si si so}", "wrong", s->wrong, "threads",
                                  devices_threads(s->set, false), "threads_batch",
@@ -217,11 +200,14 @@ char *sluice_check_backend(const sluice_config *config, const sluice_check_optio
                            sluice_error *err) {
     session s = {.options = options, .set = devices_open(config, err), .end = &s.subjects};
     s.stream_bytes = options->timings ? workload_stream_bytes() : 0;
-    char *text = s.set && choose_subjects(&s, config, err) && run_suites(&s, err) ? report(&s, err) : NULL;
+    bool ok = s.set && choose_subjects(&s, config, err) && run_suites(&s, err) &&
+              (s.matched || explain_no_match(err));
+    char *text = ok ? report(&s, err) : NULL;
     for (subject *who = s.subjects; who; who = who->next) {
         rig_close(&who->rig);
         device_close(&who->instance);
         json_decref(who->results);
+        json_decref(who->extensions);
     }
     arena_free(&s.memory);
     devices_close(s.set);

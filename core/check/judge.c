@@ -103,7 +103,8 @@ static bool place_operand(rig *r, const trial_operand *o, mirror *m, sluice_erro
                   .end = MIN(first + o->bytes + BUFFER_ALIGNMENT, o->memory.size)};
     if (limit && m->end - m->begin > limit)
         *m = (mirror){.host = &o->memory, .begin = first, .end = first + o->bytes};
-    return (o->imported && mirror_import(r, m)) || mirror_allocate(r, m, o->unit, why);
+    return (o->imported && r->memory.reads_imported && mirror_import(r, m)) ||
+           mirror_allocate(r, m, o->unit, why);
 }
 
 static bool place_all(attempt *a, sluice_error *why) {
@@ -152,7 +153,8 @@ static bool compare(attempt *a, sluice_error *why) {
         if (o->operand->written)
             ok = mirror_download(a->rig, &a->operands[i], why) && compare_operand(o, why);
         else if (!o->owner)
-            ok = mirror_compare(a->rig, &a->operands[i], o->operand->name, why);
+            ok = mirror_compare(a->rig, &a->operands[i], "it changed this input", why) ||
+                 FAIL_WITHIN(why, "%s", o->operand->name);
     }
     return ok && (!t->verify || t->verify(t, why));
 }
@@ -167,19 +169,13 @@ static bool replay_twice(attempt *a, sluice_error *why) {
     return ok;
 }
 
-static bool pieces_fit(const trial *t, uint64_t limit, sluice_error *why) {
-    for (const trial_operand *o = t->operands; limit && o < t->operands + t->operand_count; o++)
-        if (o->bytes > limit && o->unit > limit)
-            return FAIL(why, "a piece of %s is beyond its largest buffer", o->operand->name);
-    return true;
-}
-
 verdict judge(trial *t, rig *r, sluice_error *why) {
     const device *d = r->device;
     attempt a = {.trial = t, .rig = r};
     sluice_fault fault;
-    if (!pieces_fit(t, r->memory.largest_buffer, why))
-        return VERDICT_DECLINED;
+    for (const trial_operand *o = t->operands; o < t->operands + t->operand_count; o++)
+        if (!rig_can_hold(r, o->bytes, o->unit, why))
+            return VERDICT_DECLINED;
     if (!device_supports(d, &t->largest, &a.scratch_bytes, &fault)) {
         error_set(why, "%s", fault.message);
         return VERDICT_DECLINED;

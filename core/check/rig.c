@@ -39,6 +39,11 @@ bool rig_replay(rig *r, sluice_error *err) {
            FAIL(err, "it failed to replay: %s", fault_text(&fault));
 }
 
+bool rig_can_hold(const rig *r, uint64_t bytes, uint64_t unit, sluice_error *why_not) {
+    return !r->memory.largest_buffer || MIN(bytes, unit) <= r->memory.largest_buffer ||
+           FAIL(why_not, "one piece of an operand is beyond its largest buffer");
+}
+
 static bool use_in_place(mirror *m, void *handle) {
     *m = (mirror){m->host, 0, m->host->size, handle, .in_place = true};
     return true;
@@ -57,8 +62,7 @@ bool mirror_allocate(rig *r, mirror *m, uint64_t unit, sluice_error *err) {
 bool mirror_import(rig *r, mirror *m) {
     sluice_error ignored;
     place found;
-    return r->memory.reads_imported &&
-           (!r->memory.largest_buffer || m->host->size <= r->memory.largest_buffer) &&
+    return (!r->memory.largest_buffer || m->host->size <= r->memory.largest_buffer) &&
            link_import(r->link, m->host->data, m->host->size, &ignored) &&
            link_find_import(r->link, m->host->data, m->host->size, &found) && use_in_place(m, found.buffer);
 }
@@ -82,12 +86,14 @@ bool mirror_download(rig *r, const mirror *m, sluice_error *err) {
     return m->in_place || read_into(r, m, m->host->data + m->begin, err);
 }
 
-bool mirror_compare(rig *r, const mirror *m, const char *name, sluice_error *why) {
-    uint64_t bytes = m->end - m->begin;
+uint8_t *mirror_fetch(rig *r, const mirror *m, sluice_error *err) {
+    bool ok = guarded_reserve(&r->returned, m->end - m->begin, err) && read_into(r, m, r->returned.data, err);
+    return ok ? r->returned.data : NULL;
+}
+
+bool mirror_compare(rig *r, const mirror *m, const char *complaint, sluice_error *why) {
     if (m->in_place)
         return true;
-    if (!guarded_reserve(&r->returned, bytes, why) || !read_into(r, m, r->returned.data, why))
-        return false;
-    return !memcmp(r->returned.data, m->host->data + m->begin, bytes) ||
-           FAIL(why, "it changed %s, which is an input", name);
+    const uint8_t *got = mirror_fetch(r, m, why);
+    return got && (!memcmp(got, m->host->data + m->begin, m->end - m->begin) || FAIL(why, "%s", complaint));
 }

@@ -25,6 +25,9 @@ void rig_clear(rig *r);
 bool rig_record(rig *r, const sluice_op *ops, size_t count, sluice_error *err);
 bool rig_replay(rig *r, sluice_error *err);
 
+/* Whether a buffer of so many bytes, in pieces of `unit`, is within the device's limit. */
+bool rig_can_hold(const rig *r, uint64_t bytes, uint64_t unit, sluice_error *why_not);
+
 /* Bytes `begin` to `end` of some host memory, as the device has them. A device that works on host memory has
  * that memory itself. */
 typedef struct {
@@ -43,7 +46,9 @@ bool mirror_import(rig *r, mirror *m);
 void mirror_bind(const mirror *m, sluice_tensor *tensor);
 bool mirror_upload(rig *r, const mirror *m, sluice_error *err);
 bool mirror_download(rig *r, const mirror *m, sluice_error *err);
-/* Fails if the device's copy is no longer what the host has. */
-bool mirror_compare(rig *r, const mirror *m, const char *name, sluice_error *why);
+/* The device's copy, in memory of the rig's that lasts until the next fetch. */
+uint8_t *mirror_fetch(rig *r, const mirror *m, sluice_error *err);
+/* Fails with that complaint if the device's copy is not what the host has. */
+bool mirror_compare(rig *r, const mirror *m, const char *complaint, sluice_error *why);
 
 #endif

@@ -70,6 +70,7 @@ bool trial_build(trial *t, const suite *s, const format_info *format, size_t ind
 /* Gives it only its operands' shapes, which takes no time. */
 void trial_shape(trial *t, const suite *s, const format_info *format, size_t index);
 void trial_free(trial *t);
+enum { TRIAL_DESCRIPTION_SIZE = 768 };
 /* Shapes, formats and notes in one line. */
 void trial_describe(const trial *t, char *text, size_t size);
 

@@ -140,8 +140,14 @@ static bool allocate_piece(device_link *link, staging_piece *piece, uint64_t byt
     return piece->buffer;
 }
 
+/* Rounded down to what one staging buffer can be. */
+static uint64_t piece_size(const device_link *link, uint64_t bytes) {
+    uint64_t limit = link->info.largest_buffer;
+    return (limit ? MIN(bytes, limit) : bytes) / STAGING_ALIGNMENT * STAGING_ALIGNMENT;
+}
+
 static bool allocate_ring(device_link *link, staging_ring *ring, uint64_t bytes, sluice_error *err) {
-    ring->piece_bytes = bytes / RING_PIECES / STAGING_ALIGNMENT * STAGING_ALIGNMENT;
+    ring->piece_bytes = piece_size(link, bytes / RING_PIECES);
     bool ok = true;
     for (size_t i = 0; ok && i < RING_PIECES; i++)
         ok = allocate_piece(link, &ring->pieces[i], ring->piece_bytes, err);
@@ -149,7 +155,7 @@ static bool allocate_ring(device_link *link, staging_ring *ring, uint64_t bytes,
 }
 
 static bool allocate_staging(device_link *link, uint64_t bytes, sluice_error *err) {
-    uint64_t small = MIN(bytes / 3, MOST_ACTIVATION_STAGING) / STAGING_ALIGNMENT * STAGING_ALIGNMENT;
+    uint64_t small = piece_size(link, MIN(bytes / 3, MOST_ACTIVATION_STAGING));
     link->reading_bytes = small;
     return allocate_piece(link, &link->reading, small, err) &&
            allocate_ring(link, &link->rings[SLUICE_QUEUE_COMPUTE], small, err) &&
@@ -251,8 +257,8 @@ static uint8_t *host_address(place p) {
     return (uint8_t *)p.buffer + p.offset;
 }
 
-static bool queue_copy(device_link *link, sluice_queue queue, place to, place from, uint64_t bytes,
-                       sluice_error *err) {
+bool link_queue_copy(device_link *link, sluice_queue queue, place to, place from, uint64_t bytes,
+                     sluice_error *err) {
     const device *d = link->device;
     sluice_fault fault = {0};
     sluice_copy copy = {to.buffer, from.buffer, to.offset, from.offset, bytes};
@@ -261,7 +267,7 @@ static bool queue_copy(device_link *link, sluice_queue queue, place to, place fr
 }
 
 bool link_copy(device_link *link, place to, place from, uint64_t bytes, sluice_error *err) {
-    return link->device->memory ? queue_copy(link, SLUICE_QUEUE_COMPUTE, to, from, bytes, err)
+    return link->device->memory ? link_queue_copy(link, SLUICE_QUEUE_COMPUTE, to, from, bytes, err)
                                 : copy_on_host(link, host_address(to), host_address(from), bytes);
 }
 
@@ -283,7 +289,7 @@ bool link_write(device_link *link, sluice_queue queue, place to, const void *fro
     if (!link->device->memory)
         return copy_on_host(link, host_address(to), from, bytes);
     if (link_find_import(link, from, bytes, &imported))
-        return queue_copy(link, queue, to, imported, bytes, err);
+        return link_queue_copy(link, queue, to, imported, bytes, err);
     for (uint64_t done = 0; done < bytes;) {
         if (ring->used == ring->piece_bytes && !next_piece(link, queue, err))
             return false;
@@ -291,7 +297,7 @@ bool link_write(device_link *link, sluice_queue queue, place to, const void *fro
         uint64_t part = MIN(bytes - done, ring->piece_bytes - ring->used), at = ring->used;
         ring->used += roundup(part, STAGING_ALIGNMENT);
         copy_on_host(link, piece->address + at, (const uint8_t *)from + done, part);
-        if (!queue_copy(link, queue, place_plus(to, done), (place){piece->buffer, at}, part, err))
+        if (!link_queue_copy(link, queue, place_plus(to, done), (place){piece->buffer, at}, part, err))
             return false;
         done += part;
     }
@@ -310,8 +316,8 @@ bool link_read(device_link *link, void *to, place from, uint64_t bytes, sluice_e
         if (full && !link_finish_reads(link, err))
             return false;
         uint64_t part = MIN(bytes - done, link->reading_bytes - link->reading_used), at = link->reading_used;
-        if (!queue_copy(link, SLUICE_QUEUE_COMPUTE, (place){link->reading.buffer, at}, place_plus(from, done),
-                        part, err))
+        if (!link_queue_copy(link, SLUICE_QUEUE_COMPUTE, (place){link->reading.buffer, at},
+                             place_plus(from, done), part, err))
             return false;
         link->reads[link->read_count++] = (pending_read){(uint8_t *)to + done, at, part};
         link->reading_used += roundup(part, STAGING_ALIGNMENT);

@@ -57,6 +57,10 @@ bool link_finish_reads(device_link *link, sluice_error *err);
 /* Within the device, on the compute queue. */
 bool link_copy(device_link *link, place to, place from, uint64_t bytes, sluice_error *err);
 
+/* Between any two buffers of a device that has its own memory. */
+bool link_queue_copy(device_link *link, sluice_queue queue, place to, place from, uint64_t bytes,
+                     sluice_error *err);
+
 /* As the queues extension. Ticket 0 is always reached, and is all that a synchronous device gives. */
 bool link_signal(device_link *link, sluice_queue queue, uint64_t *ticket, sluice_error *err);
 bool link_wait(device_link *link, sluice_queue queue, uint64_t ticket, sluice_error *err);
