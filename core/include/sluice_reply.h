@@ -79,7 +79,7 @@ typedef struct {
     size_t length;
 } sluice_piece;
 
-/* Without a form everything is text. The form must outlive the parser; `stops` need not. */
+/* Without a form everything is text. Stop strings are looked for in text alone. The form must outlive the parser; `stops` need not. */
 SLUICE_API sluice_parser *sluice_parser_new(const sluice_vocab *vocab, const sluice_reply_form *form,
                                             const char *const *stops, size_t stop_count, sluice_error *err);
 SLUICE_API void sluice_parser_free(sluice_parser *parser);
@@ -91,6 +91,9 @@ SLUICE_API bool sluice_parser_finish(sluice_parser *parser, sluice_error *err);
 SLUICE_API bool sluice_parser_next(sluice_parser *parser, sluice_piece *piece);
 /* The index of the stop string that ended the reply, which is left out with all that follows; or -1. */
 SLUICE_API int32_t sluice_parser_stopped(const sluice_parser *parser);
+/* Whether a call broke off after it had begun to stream. Its arguments were closed there, so they are valid
+ * but incomplete, and the reply should be reported as cut short. */
+SLUICE_API bool sluice_parser_cut_call(const sluice_parser *parser);
 
 #ifdef __cplusplus
 }

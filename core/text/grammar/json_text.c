@@ -50,15 +50,6 @@ bool json_rules_spend(json_rules *j, size_t steps) {
     return j->b->failed || j->steps > MAX_STEPS || COUNT_IN(element, j->b->grammar->elements) > ROOMY_ELEMENTS;
 }
 
-/* Writes the usual escape of a byte that needs one, and returns its length. */
-static size_t escape_byte(uint8_t byte, char out[7]) {
-    static const char plain[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
-    const char *found = byte ? strchr(plain, byte) : NULL;
-    if (found)
-        return (size_t)snprintf(out, 7, "\\%c", letters[found - plain]);
-    return byte < ' ' ? (size_t)snprintf(out, 7, "\\u%04x", byte) : 0;
-}
-
 element json_character(json_rules *j, buffer *set) {
     builder *b = j->b;
     element rule = new_rule(b);
@@ -66,8 +57,8 @@ element json_character(json_rules *j, buffer *set) {
     for (uint32_t i = 0; i < COUNT_IN(character_range, *set) && !b->failed; i++) {
         uint32_t first = ranges[i].first, last = ranges[i].last;
         for (uint32_t c = first; c <= MIN(last, '\\'); c++) {
-            char escape[7];
-            size_t length = escape_byte(c, escape);
+            char escape[JSON_ESCAPE_SIZE];
+            size_t length = json_escape_byte(c, escape);
             if (!length)
                 continue;
             if (c > first)
@@ -89,8 +80,8 @@ element json_string_literal(json_rules *j, const char *text, size_t length) {
     size_t mark = b->stack.size;
     push_element(b, j->quote);
     for (size_t i = 0; i < length; i++) {
-        char escape[7];
-        push_element(b, escape_byte(text[i], escape) ? literal(b, escape) : byte_range(text[i], text[i]));
+        char escape[JSON_ESCAPE_SIZE];
+        push_element(b, json_escape_byte(text[i], escape) ? literal(b, escape) : byte_range(text[i], text[i]));
     }
     push_element(b, j->quote);
     pop_alternative(b, rule, mark);

@@ -3,6 +3,7 @@
 #include "text/grammar/scanner.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,6 +15,14 @@ json_t *json_from_text(const char *text, size_t length, json_error_t *problem) {
     if (json || json_error_code(problem) != json_error_numeric_overflow)
         return json;
     return json_loadb(text, length, flags | JSON_DECODE_INT_AS_REAL, problem);
+}
+
+size_t json_escape_byte(uint8_t byte, char out[JSON_ESCAPE_SIZE]) {
+    static const char plain[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
+    const char *found = byte ? strchr(plain, byte) : NULL;
+    if (found)
+        return (size_t)snprintf(out, JSON_ESCAPE_SIZE, "\\%c", letters[found - plain]);
+    return byte < ' ' ? (size_t)snprintf(out, JSON_ESCAPE_SIZE, "\\u%04x", byte) : 0;
 }
 
 unsigned type_of_value(const json_t *value) {

@@ -1,4 +1,4 @@
-/* Reading a JSON schema: its references, and the types that it admits. */
+/* Reading JSON and its schemas: their references, and the types that they admit. */
 #ifndef SLUICE_TEXT_GRAMMAR_SCHEMA_FACTS_H
 #define SLUICE_TEXT_GRAMMAR_SCHEMA_FACTS_H
 
@@ -18,8 +18,12 @@ enum {
     TYPE_ANY = 127
 };
 
+enum { JSON_ESCAPE_SIZE = 7 };
+
 /* Parses any JSON value. If an integer exceeds 64 bits, all numbers are read as reals. */
 json_t *json_from_text(const char *text, size_t length, json_error_t *problem);
+/* Writes the usual escape of a byte that needs one in a string, and returns its length, or else 0. */
+size_t json_escape_byte(uint8_t byte, char out[JSON_ESCAPE_SIZE]);
 
 unsigned type_of_value(const json_t *value);
 /* What the "type" keyword alone admits. */
