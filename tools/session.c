@@ -165,13 +165,7 @@ static bool generate(session *s, text_stream *reply, reply_figures *f, sluice_er
             return false;
         if (sluice_token_ends_generation(s->vocab, token))
             break;
-        size_t length;
-        const char *text = sluice_token_text(s->vocab, token, &length);
-        if (s->chat && !f->reply_tokens && length && *text == ' ' && sluice_vocab_adds_space(s->vocab)) {
-            text++;
-            length--;
-        }
-        if (!sluice_token_is_control(s->vocab, token) && !text_stream_add(reply, text, length, err))
+        if (!text_stream_add(reply, token, err))
             return false;
         if (++f->reply_tokens == s->reply_limit)
             break;
@@ -204,9 +198,9 @@ bool session_answer(session *s, const char *text, size_t length, sluice_error *e
     reply_figures figures = {0};
     text_stream reply = {0};
     bool ok = may_fit(s, length, err) && make_prompt(s, text, length, &p, err) &&
-              read_prompt(s, &p, &figures, err) && generate(s, &reply, &figures, err) &&
+              read_prompt(s, &p, &figures, err) && text_stream_open(&reply, s->vocab, s->chat, err) && generate(s, &reply, &figures, err) &&
               text_stream_finish(&reply, err) &&
-              (!s->chat || add_message(s, "assistant", reply.text ? reply.text : "", reply.length, err));
+              (!s->chat || add_message(s, "assistant", reply.text, reply.length, err));
     if (ok)
         log_figures(s, &figures);
     else

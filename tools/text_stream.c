@@ -1,45 +1,36 @@
-/* Prints a reply in whole UTF-8 characters, though tokens may end within one. */
 #include "text_stream.h"
 
 #include <stdlib.h>
-#include <utf8proc.h>
 
-static void emit(text_stream *stream, const void *bytes, size_t length) {
-    fwrite(bytes, 1, length, stdout);
-    fwrite(bytes, 1, length, stream->copy);
-    stream->pending_length = 0;
-}
-
-static void replace_pending(text_stream *stream) {
-    if (stream->pending_length)
-        emit(stream, "\xef\xbf\xbd", 3);
-}
-
-static void add_byte(text_stream *stream, uint8_t byte) {
-    bool continues = (byte & 0xc0) == 0x80;
-    if (!continues)
-        replace_pending(stream);
-    stream->pending[stream->pending_length++] = byte;
-    utf8proc_int32_t character;
-    if (utf8proc_iterate(stream->pending, (utf8proc_ssize_t)stream->pending_length, &character) > 0)
-        emit(stream, stream->pending, stream->pending_length);
-    else if (stream->pending_length == sizeof stream->pending)
-        replace_pending(stream);
-}
-
-bool text_stream_add(text_stream *stream, const char *bytes, size_t length, sluice_error *err) {
-    if (!stream->copy)
-        stream->copy = open_memstream(&stream->text, &stream->length);
+bool text_stream_open(text_stream *stream, const sluice_vocab *vocab, bool is_chat, sluice_error *err) {
+    stream->drops_space = is_chat && sluice_vocab_adds_space(vocab);
+    stream->copy = open_memstream(&stream->text, &stream->length);
     if (!stream->copy)
         return CLI_FAIL(err, "out of memory");
-    for (size_t i = 0; i < length; i++)
-        add_byte(stream, (uint8_t)bytes[i]);
+    stream->parser = sluice_parser_new(vocab, NULL, NULL, 0, err);
+    return stream->parser;
+}
+
+static void print_pieces(text_stream *stream) {
+    for (sluice_piece piece; sluice_parser_next(stream->parser, &piece); stream->drops_space = false) {
+        size_t dropped = stream->drops_space && *piece.text == ' ';
+        fwrite(piece.text + dropped, 1, piece.length - dropped, stdout);
+        fwrite(piece.text + dropped, 1, piece.length - dropped, stream->copy);
+    }
+}
+
+bool text_stream_add(text_stream *stream, int32_t token, sluice_error *err) {
+    if (!sluice_parser_feed(stream->parser, token, err))
+        return false;
+    print_pieces(stream);
     return cli_flush(err);
 }
 
 bool text_stream_finish(text_stream *stream, sluice_error *err) {
-    replace_pending(stream);
-    if (stream->copy && (fflush(stream->copy) || ferror(stream->copy)))
+    if (!sluice_parser_finish(stream->parser, err))
+        return false;
+    print_pieces(stream);
+    if (fflush(stream->copy) || ferror(stream->copy))
         return CLI_FAIL(err, "out of memory");
     if (!stream->length || stream->text[stream->length - 1] != '\n')
         putchar('\n');
@@ -50,4 +41,5 @@ void text_stream_free(text_stream *stream) {
     if (stream->copy)
         fclose(stream->copy);
     free(stream->text);
+    sluice_parser_free(stream->parser);
 }

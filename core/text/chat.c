@@ -1,18 +1,13 @@
 /* Chat prompts: a conversation goes through the model's template and becomes tokens. */
+#include "text/chat.h"
+
 #include "config/config.h"
-#include "text/jinja/jinja.h"
+#include "text/grammar/schema_facts.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-struct sluice_chat {
-    const sluice_vocab *vocab;
-    jinja_template *compiled;
-    json_t *defaults;
-    char *name; /* of the template, for errors */
-};
 
 static bool compile(sluice_chat *chat, const char *path, gguf_string source, sluice_error *err) {
     buffer name = {0};
@@ -22,6 +17,8 @@ static bool compile(sluice_chat *chat, const char *path, gguf_string source, slu
     size_t mark = strlen(BYTE_ORDER_MARK);
     if (source.length >= mark && !memcmp(source.data, BYTE_ORDER_MARK, mark))
         source = (gguf_string){source.data + mark, source.length - mark};
+    chat->names_think = memmem(source.data, source.length, THINK_CLOSE, strlen(THINK_CLOSE)) ||
+                        memmem(source.data, source.length, THINK_OPEN, strlen(THINK_OPEN));
     chat->compiled = jinja_compile(source.data, source.length, err);
     return chat->compiled || FAIL_WITHIN(err, "%s", chat->name);
 }
@@ -48,9 +45,9 @@ static bool compile_embedded(sluice_chat *chat, sluice_error *err) {
     return compile(chat, file->path, source, err);
 }
 
-static json_t *parse_object(const char *text, size_t length, const char *what, sluice_error *err) {
+json_t *parse_object(const char *text, size_t length, const char *what, sluice_error *err) {
     json_error_t problem;
-    json_t *json = json_loadb(text, length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
+    json_t *json = json_from_text(text, length, &problem);
     if (json_is_object(json))
         return json;
     if (json)
@@ -91,6 +88,7 @@ sluice_chat *sluice_chat_new(const sluice_vocab *vocab, const sluice_config *con
     if (!chat)
         return NULL;
     chat->vocab = vocab;
+    pthread_mutex_init(&chat->lock, NULL);
     const char *path = config->chat_template_file;
     if ((path ? compile_file(chat, path, err) : compile_embedded(chat, err)) &&
         define_defaults(chat, config->chat_template_kwargs, err))
@@ -104,6 +102,7 @@ void sluice_chat_free(sluice_chat *chat) {
         return;
     jinja_free(chat->compiled);
     json_decref(chat->defaults);
+    pthread_mutex_destroy(&chat->lock);
     free(chat->name);
     free(chat);
 }
@@ -117,7 +116,7 @@ static bool is_blank(const sluice_vocab *vocab, int32_t token) {
 }
 
 /* Some templates write BOS, a few of them after stray white space; others leave it to the tokenizer. */
-static bool ensure_bos(const sluice_vocab *vocab, int32_t **tokens, size_t *count, sluice_error *err) {
+bool ensure_bos(const sluice_vocab *vocab, int32_t **tokens, size_t *count, sluice_error *err) {
     int32_t bos = sluice_vocab_bos(vocab);
     size_t first = 0;
     while (first < *count && (*tokens)[first] != bos && is_blank(vocab, (*tokens)[first]))
@@ -155,7 +154,7 @@ static bool tidy_message(json_t *message) {
     return true;
 }
 
-static bool render(const sluice_chat *chat, json_t *request, jinja_output *prompt, sluice_error *err) {
+bool chat_render(const sluice_chat *chat, json_t *request, jinja_output *prompt, sluice_error *err) {
     json_t *messages = json_object_get(request, "messages");
     if (!json_is_array(messages))
         return FAIL(err, "the chat request needs \"messages\", an array");
@@ -170,7 +169,7 @@ bool sluice_chat_prompt(const sluice_chat *chat, const char *request, size_t len
                         size_t *count, sluice_error *err) {
     json_t *variables = parse_object(request, length, "the chat request", err);
     jinja_output prompt = {0};
-    bool ok = variables && render(chat, variables, &prompt, err) &&
+    bool ok = variables && chat_render(chat, variables, &prompt, err) &&
               vocab_tokenize(chat->vocab, prompt.text, prompt.length, SLUICE_PARSE_SPECIAL, prompt.literal,
                              prompt.literal_count, tokens, count, err) &&
               ensure_bos(chat->vocab, tokens, count, err);

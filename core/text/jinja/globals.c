@@ -92,8 +92,9 @@ static value global_strftime_now(run *r, const builtin_call *c) {
 #pragma GCC diagnostic pop
     if (!length && *plain)
         run_fail(r, "the time is longer than %d bytes", LONGEST_TIME);
-    bool from_request =
-        format.store ? memchr(text_marks(format), true, format.length) != NULL : format.from_request;
+    bool from_request = false;
+    for (size_t i = 0; i < format.length; i++)
+        from_request |= text_is_marked(format, i);
     text_add_bytes(r, &out, text, length, from_request);
     return out;
 }

@@ -39,30 +39,41 @@ void jinja_free(jinja_template *compiled) {
     free(compiled);
 }
 
-static value from_json(run *r, json_t *json, bool from_request);
+static value from_json(run *r, json_t *json, uint8_t mark);
 
-static value from_json_array(run *r, json_t *array, bool from_request) {
+static value from_json_array(run *r, json_t *array, uint8_t mark) {
     value *items = run_alloc(r, json_array_size(array), sizeof *items);
     for (size_t i = 0; i < json_array_size(array); i++)
-        items[i] = from_json(r, json_array_get(array, i), from_request);
+        items[i] = from_json(r, json_array_get(array, i), mark);
     return list_view(items, json_array_size(array));
 }
 
-static value from_json_object(run *r, json_t *object, bool from_request) {
+static value from_json_object(run *r, json_t *object, uint8_t mark) {
     value made = dict_new(r);
     for (void *member = json_object_iter(object); member; member = json_object_iter_next(object, member)) {
         const char *key = json_object_iter_key(member);
-        dict_set(r, made.dict, text_view(key, strlen(key), from_request),
-                 from_json(r, json_object_iter_value(member), from_request));
+        dict_set(r, made.dict, text_view(key, strlen(key), mark),
+                 from_json(r, json_object_iter_value(member), mark));
     }
     return made;
 }
 
-static value from_json(run *r, json_t *json, bool from_request) {
+static value from_json_string(run *r, const char *text, size_t length, uint8_t mark) {
+    value made = EMPTY_TEXT;
+    bool trusted = false;
+    for (const char *end; (end = memchr(text, *JINJA_TRUST, length)); trusted = !trusted) {
+        made = value_concatenate(r, made, text_view(text, end - text, trusted ? MARK_TEMPLATE : mark));
+        length -= end + 1 - text;
+        text = end + 1;
+    }
+    return value_concatenate(r, made, text_view(text, length, mark));
+}
+
+static value from_json(run *r, json_t *json, uint8_t mark) {
     if (json_is_string(json)) {
         if (json_string_length(json) > JINJA_MAX_TEXT)
             run_fail(r, "over the limit of %d MiB for a string", JINJA_MAX_TEXT >> 20);
-        return text_view(json_string_value(json), json_string_length(json), from_request);
+        return from_json_string(r, json_string_value(json), json_string_length(json), mark);
     }
     if (json_is_number(json))
         return json_is_real(json) ? real_value(json_real_value(json))
@@ -70,7 +81,7 @@ static value from_json(run *r, json_t *json, bool from_request) {
     if (!json_is_array(json) && !json_is_object(json))
         return json_is_null(json) ? NONE : boolean_value(json_is_true(json));
     run_enter(r);
-    value made = (json_is_array(json) ? from_json_array : from_json_object)(r, json, from_request);
+    value made = (json_is_array(json) ? from_json_array : from_json_object)(r, json, mark);
     run_leave(r);
     return made;
 }
@@ -84,6 +95,15 @@ static void trust_known_role(run *r, value message) {
             dict_set(r, message.dict, TEXT("role"), text_view(role.bytes, role.length, false));
 }
 
+static value from_messages(run *r, json_t *messages) {
+    value *items = run_alloc(r, json_array_size(messages), sizeof *items);
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        items[i] = from_json(r, json_array_get(messages, i), MARK_MESSAGE + i % MESSAGE_MARKS);
+        trust_known_role(r, items[i]);
+    }
+    return list_view(items, json_array_size(messages));
+}
+
 static value input_named(run *r, const rendering *job, value name) {
     const char *key = text_terminated(r, name);
     json_t *requested = json_object_get(job->request, key), *preset = json_object_get(job->defaults, key);
@@ -91,24 +111,25 @@ static value input_named(run *r, const rendering *job, value name) {
         const builtin *global = builtin_find(jinja_globals, name);
         return global ? (value){.kind = VALUE_FUNCTION, .function = global} : ABSENT;
     }
-    value input = from_json(r, requested ? requested : preset, requested);
-    for (size_t i = 0; input.kind == VALUE_LIST && text_is(name, "messages") && i < input.length; i++)
-        trust_known_role(r, item_at(input, i));
-    return input;
+    if (json_is_array(requested) && text_is(name, "messages"))
+        return from_messages(r, requested);
+    return requested ? from_json(r, requested, MARK_REQUEST) : from_json(r, preset, MARK_TEMPLATE);
 }
 
 /* Counts the runs of marked bytes, and writes them to `ranges` unless that is NULL. */
 static size_t find_ranges(value text, text_range *ranges) {
     const char *marks = text_marks(text), *end = marks + text.length;
     size_t count = 0;
-    for (const char *begin = marks, *after; (begin = memchr(begin, true, end - begin));
-         begin = after, count++) {
-        after = memchr(begin, false, end - begin);
+    for (const char *begin = marks, *after;; begin = after, count++) {
+        while (begin < end && !*begin)
+            begin++;
+        if (begin == end)
+            return count;
+        after = memchr(begin, MARK_TEMPLATE, end - begin);
         after = after ? after : end;
         if (ranges)
             ranges[count] = (text_range){begin - marks, after - marks};
     }
-    return count;
 }
 
 static void render(run *r, void *argument) {
@@ -122,6 +143,7 @@ static void render(run *r, void *argument) {
     text_range *ranges = run_alloc(r, find_ranges(text, NULL), sizeof *ranges);
     job->out->literal_count = find_ranges(text, ranges);
     job->out->literal = ranges;
+    job->out->marks = (const uint8_t *)text_marks(text);
     job->out->text = text.bytes;
     job->out->length = text.length;
 }

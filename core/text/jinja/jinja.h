@@ -22,6 +22,13 @@ enum {
     JINJA_MAX_RANGE = 100000     /* items of range(), as in Jinja's sandbox */
 };
 
+/* Where a byte came from. Message i has MARK_MESSAGE + i % MESSAGE_MARKS, though escaping it or changing its
+ * case leaves MARK_REQUEST. */
+enum { MARK_TEMPLATE, MARK_REQUEST, MARK_MESSAGE, MESSAGE_MARKS = 256 - MARK_MESSAGE };
+
+/* What stands between two of these in a string counts as the template's own text. No parsed JSON holds one. */
+#define JINJA_TRUST "\xff"
+
 /* Never changed by rendering, so threads may share it. */
 typedef struct jinja_template jinja_template;
 
@@ -30,6 +37,7 @@ typedef struct {
     size_t length;
     const text_range *literal; /* the bytes that came from the request: sorted and disjoint */
     size_t literal_count;
+    const uint8_t *marks; /* one for each byte */
     arena memory;
 } jinja_output;
 

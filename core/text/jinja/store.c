@@ -34,7 +34,7 @@ static void put(run *r, store *s, size_t offset, value v) {
     if (v.store)
         memcpy(place + s->capacity, text_marks(v), v.length);
     else
-        memset(place + s->capacity, v.from_request, v.length);
+        memset(place + s->capacity, v.mark, v.length);
 }
 
 /* A value that has outgrown one store is likely to go on growing, and gets more room on that side. */

@@ -6,12 +6,12 @@
 #include <string.h>
 #include <utf8proc.h>
 
-value text_view(const char *bytes, size_t length, bool from_request) {
+value text_view(const char *bytes, size_t length, uint8_t mark) {
     unsigned char seen = 0;
     for (size_t i = 0; i < length; i++)
         seen |= bytes[i];
     return (value){.kind = VALUE_TEXT,
-                   .from_request = from_request,
+                   .mark = mark,
                    .is_ascii = seen < 0x80,
                    .bytes = bytes,
                    .length = length};
@@ -25,7 +25,7 @@ bool text_is(value text, const char *word) {
 }
 
 bool text_is_marked(value text, size_t offset) {
-    return text.store ? text_marks(text)[offset] : text.from_request;
+    return text.store ? text_marks(text)[offset] : text.mark;
 }
 
 void text_add(run *r, value *out, value piece) {

@@ -35,7 +35,7 @@ static inline value text_like(value model, value text) {
 /* text.c: building, reading and searching. */
 
 /* Refers to the bytes without copying them. */
-value text_view(const char *bytes, size_t length, bool from_request);
+value text_view(const char *bytes, size_t length, uint8_t mark);
 bool text_is(value text, const char *word);
 bool text_is_marked(value text, size_t offset);
 void text_add(run *r, value *out, value piece);

@@ -30,7 +30,7 @@ typedef enum {
 
 typedef struct value {
     value_kind kind : 8;
-    bool from_request : 1; /* text without a store: true of all its bytes */
+    unsigned mark : 8;     /* text without a store: that of all its bytes */
     bool is_ascii : 1;     /* text: known to have one byte to a character */
     bool is_markup : 1;    /* text: marked safe, so that + escapes what is added to it */
     bool is_reversed : 1;  /* list or tuple: `items` is read from its end */
@@ -153,7 +153,7 @@ double expect_number(run *r, value v);
 value value_concatenate(run *r, value a, value b);
 /* The same, but the result never refers to b's memory unless that is in a store. */
 value value_extend(run *r, value a, value b);
-/* For each byte of text, whether it came from the request; NULL where text.from_request holds for all. */
+/* For each byte of text, its mark, as in jinja_output; NULL where text.mark holds for all. */
 const char *text_marks(value text);
 
 /* sequence.c: lists and iteration. */
