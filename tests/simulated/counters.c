@@ -34,6 +34,7 @@ void counters_note_given(simulated *sim, sluice_queue queue, const work *step) {
     }
     c->copies[queue]++;
     c->bytes[queue] += step->from.bytes;
+    c->late_copies[queue] += c->ops > 0;
     c->late_bytes[queue] += c->ops ? step->from.bytes : 0;
     if (queue == SLUICE_QUEUE_TRANSFER && c->last_op > step->at.after)
         note_overlap(sim, step->at.step);
@@ -70,8 +71,8 @@ static json_t *bytes_by_uploads(buffer *uploads) {
 }
 
 static json_t *queue_counts(const counters *c, sluice_queue queue) {
-    return json_pack("{sI sI sI}", "copies", c->copies[queue], "bytes", c->bytes[queue], "late_bytes",
-                     c->late_bytes[queue]);
+    return json_pack("{sI sI sI sI}", "late_copies", c->late_copies[queue], "copies", c->copies[queue],
+                     "bytes", c->bytes[queue], "late_bytes", c->late_bytes[queue]);
 }
 
 void counters_write(simulated *sim) {
@@ -79,12 +80,13 @@ void counters_write(simulated *sim) {
     FILE *file = sim->settings.report ? fopen(sim->settings.report, "ae") : NULL;
     if (!file)
         return;
-    json_t *report = json_pack(
-        "{ss ss sI sb sI sI sI sI sI sI so so so}", "device", sim->name, "violation", sim->violation.message,
-        "calls", sim->calls, "injected", sim->injected, "ops", c->ops, "replays", c->replays, "allocations",
-        c->allocations, "late_allocations", c->late_allocations, "peak_bytes", c->peak_bytes,
-        "overlapped_copies", c->overlapped_copies, "compute", queue_counts(c, SLUICE_QUEUE_COMPUTE), "transfer",
-        queue_counts(c, SLUICE_QUEUE_TRANSFER), "bytes_by_uploads", bytes_by_uploads(&c->uploads));
+    json_t *report =
+        json_pack("{ss ss sI sb sI sI sI sI sI sI so so so}", "device", sim->name, "violation",
+                  sim->violation.message, "calls", sim->calls, "injected", sim->injected, "ops", c->ops,
+                  "replays", c->replays, "allocations", c->allocations, "late_allocations",
+                  c->late_allocations, "peak_bytes", c->peak_bytes, "overlapped_copies", c->overlapped_copies,
+                  "compute", queue_counts(c, SLUICE_QUEUE_COMPUTE), "transfer",
+                  queue_counts(c, SLUICE_QUEUE_TRANSFER), "bytes_by_uploads", bytes_by_uploads(&c->uploads));
     if (json_dumpf(report, file, 0) | (fputc('\n', file) == EOF) | fclose(file))
         perror(sim->settings.report);
     json_decref(report);

@@ -63,7 +63,8 @@ void hazards_check_staging(simulated *sim, sluice_queue queue) {
 static void drop_old_touches(const simulated *sim, sluice_queue queue, buffer *touches) {
     const queue_state *other = &sim->queues[OTHER_QUEUE(queue)];
     size_t half = ITEM_COUNT(*touches, touch) / 2;
-    if (half && ((const touch *)touches->data)[half].step <= (other->first ? other->first->at : other->given).after)
+    if (half &&
+        ((const touch *)touches->data)[half].step <= (other->first ? other->first->at : other->given).after)
         drop_first(touches, half * sizeof(touch));
 }
 
@@ -76,7 +77,8 @@ static bool check_extent(simulated *sim, sluice_queue queue, const work *step, e
         if (theirs->step <= step->at.after)
             break;
         if ((written || theirs->written) && mine.begin < theirs->end && theirs->begin < mine.end)
-            return violate(sim, NULL, "the queues race for the same bytes, as %s and as %s", theirs->what, what);
+            return violate(sim, NULL, "the queues race for the same bytes, as %s and as %s", theirs->what,
+                           what);
     }
     drop_old_touches(sim, queue, &e.block->touches[queue]);
     return append(sim, &e.block->touches[queue], &mine, sizeof mine);
@@ -123,7 +125,8 @@ bool hazards_check(simulated *sim, sluice_queue queue, work *step) {
     bool ok = true;
     for (const operand *o = operands; ok && o < operands + count; o++) {
         int dimension = stacked_dimension(&step->op, o->tensor);
-        ok = dimension ? check_named_matrices(sim, step, o, dimension) : check_tensor(sim, step, o, o->tensor);
+        ok =
+            dimension ? check_named_matrices(sim, step, o, dimension) : check_tensor(sim, step, o, o->tensor);
     }
     return ok;
 }

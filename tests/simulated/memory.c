@@ -22,8 +22,10 @@ static block **find_entry(simulated *sim, void *handle) {
 bool find_extent(simulated *sim, void *handle, uint64_t offset, uint64_t bytes, const char *what, extent *out,
                  sluice_fault *fault) {
     block **entry = find_entry(sim, handle);
-    if (!entry)
-        return violate(sim, fault, "%s is not in a buffer of this device", what);
+    if (!entry) {
+        violate(sim, fault, "%s is not in a buffer of this device", what);
+        return false;
+    }
     *out = (extent){*entry, offset, bytes};
     return (offset <= (*entry)->bytes && bytes <= (*entry)->bytes - offset) ||
            violate(sim, fault, "%s, %" PRIu64 " bytes at %" PRIu64 ", exceeds its buffer of %" PRIu64, what,
@@ -75,7 +77,8 @@ static bool new_block(simulated *sim, sluice_buffer_kind kind, uint64_t bytes, v
     void *data;
     if (posix_memalign(&data, BUFFER_ALIGNMENT, bytes))
         return refuse(fault, "out of host memory");
-    memset(data, POISON, bytes);
+    if (kind == SLUICE_BUFFER_DEVICE)
+        memset(data, POISON, bytes);
     block made = {.kind = kind == SLUICE_BUFFER_STAGING ? BLOCK_STAGING : BLOCK_DEVICE, data, bytes};
     if (!add_block(sim, made, handle, fault))
         free(data);
@@ -167,5 +170,5 @@ static bool copy_bytes(void *device, sluice_queue queue, const sluice_copy *copy
     return leave(device, enter(device, "copy", fault) && queue_copy(device, queue, copy, fault));
 }
 
-const sluice_memory_table simulated_memory = {sizeof simulated_memory, describe, allocate_buffer, import,
-                                              release, copy_bytes};
+const sluice_memory_table simulated_memory = {
+    sizeof simulated_memory, describe, allocate_buffer, import, release, copy_bytes};

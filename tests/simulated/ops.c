@@ -84,7 +84,8 @@ static bool resolve(simulated *sim, sluice_op *op, sluice_fault *fault) {
     const op_info *info = op_describe(op->kind);
     if (!info->check(op, &err))
         return violate(sim, fault, "%s is malformed: %s", info->name, err.message);
-    if (scratch_bytes > tensor_bytes(&op->scratch) || (scratch_bytes && op->scratch.offset % SCRATCH_ALIGNMENT))
+    if (scratch_bytes > tensor_bytes(&op->scratch) ||
+        (scratch_bytes && op->scratch.offset % SCRATCH_ALIGNMENT))
         return violate(sim, fault, "the scratch of %s is too small or not aligned", info->name);
     operand operands[MOST_OPERANDS];
     bool ok = true;

@@ -187,7 +187,8 @@ static bool order(void *device, sluice_queue queue, uint64_t ticket_of_other, sl
     simulated *sim = device;
     bool ok = enter(sim, "order", fault) && check_ticket(sim, OTHER_QUEUE(queue), ticket_of_other, fault);
     if (ok)
-        come_after(&sim->queues[queue], ticket_at(&sim->queues[OTHER_QUEUE(queue)], ticket_of_other)->at.step);
+        come_after(&sim->queues[queue],
+                   ticket_at(&sim->queues[OTHER_QUEUE(queue)], ticket_of_other)->at.step);
     return leave(sim, ok);
 }
 

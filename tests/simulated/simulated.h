@@ -67,7 +67,8 @@ typedef struct {
 /* Of the latest run, which starts when a buffer is made while there is none. Late is after its first op. */
 typedef struct {
     uint64_t ops, replays, allocations, late_allocations, peak_bytes;
-    uint64_t copies[SLUICE_QUEUES], bytes[SLUICE_QUEUES], late_bytes[SLUICE_QUEUES];
+    uint64_t copies[SLUICE_QUEUES], bytes[SLUICE_QUEUES], late_copies[SLUICE_QUEUES],
+        late_bytes[SLUICE_QUEUES];
     uint64_t overlapped_copies, last_judged_copy, last_op;
     buffer uploads; /* counters.c's */
 } counters;
@@ -98,7 +99,8 @@ bool refuse(sluice_fault *fault, const char *format, ...) PRINTF_LIKE(2, 3);
 bool fail_device(simulated *sim, const char *reason);
 /* The host has broken a rule of the ABI. `fault` may be NULL. */
 bool violate(simulated *sim, sluice_fault *fault, const char *format, ...) PRINTF_LIKE(3, 4);
-/* Every call of the ABI that can fail is `return leave(sim, enter(sim, ...) && ...)`, which holds the lock. */
+/* Every call of the ABI that can fail is `return leave(sim, enter(sim, ...) && ...)`, which holds the lock.
+ */
 bool enter(simulated *sim, const char *call, sluice_fault *fault);
 bool leave(simulated *sim, bool result);
 /* Adds a copy of `item` to a list. */
