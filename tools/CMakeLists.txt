@@ -1,4 +1,4 @@
-pkg_check_modules(TOOL_DEPS REQUIRED IMPORTED_TARGET jansson libedit)
+pkg_check_modules(TOOL_DEPS REQUIRED IMPORTED_TARGET jansson libedit libutf8proc)
 
 # Only these commands may include the internal header.
 set_source_files_properties(convert.c synth.c check_backend.c
