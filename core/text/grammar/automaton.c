@@ -137,6 +137,13 @@ static bool enter_next_rule(automaton *a, sluice_error *err) {
     return true;
 }
 
+static bool add_state(automaton *a, state_facts facts, sluice_error *err) {
+    static const uint32_t unknown[256];
+    a->transitions.size = COUNT_IN(state_facts, a->states) * sizeof unknown;
+    return spend(a, STEPS_PER_STATE, err) && buffer_append(&a->transitions, unknown, sizeof unknown, err) &&
+           buffer_append(&a->states, &facts, sizeof facts, err);
+}
+
 static uint32_t state_of(automaton *a, uint32_t set, sluice_error *err) {
     if (set_at(&a->store, set)->state)
         return set_at(&a->store, set)->state;
@@ -146,11 +153,8 @@ static uint32_t state_of(automaton *a, uint32_t set, sluice_error *err) {
         facts.is_complete |= kind == ELEMENT_ACCEPT;
         facts.takes_tokens |= kind == ELEMENT_TOKEN || kind == ELEMENT_OTHER_TOKEN;
     }
-    static const uint32_t unknown[256];
     uint32_t state = COUNT_IN(state_facts, a->states);
-    a->transitions.size = state * sizeof unknown;
-    if (!spend(a, STEPS_PER_STATE, err) || !buffer_append(&a->transitions, unknown, sizeof unknown, err) ||
-        !buffer_append(&a->states, &facts, sizeof facts, err))
+    if (!add_state(a, facts, err))
         return STATE_UNKNOWN;
     return set_at(&a->store, set)->state = state;
 }
@@ -218,7 +222,7 @@ static void forget_states(automaton *a) {
 
 /* Makes the two states that have names. */
 static bool start_states(automaton *a, sluice_error *err) {
-    return buffer_append(&a->states, &(state_facts){0}, sizeof(state_facts), err) && state_of(a, 0, err);
+    return add_state(a, (state_facts){0}, err) && state_of(a, 0, err);
 }
 
 uint32_t automaton_open(automaton *a, const sluice_grammar *grammar, const int32_t *tokens, sluice_error *err) {
