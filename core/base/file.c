@@ -17,7 +17,8 @@ static bool map_descriptor(int fd, const char *path, mapping *out, sluice_error 
     void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, fd, 0);
     if (data == MAP_FAILED)
         return FAIL_ERRNO(err, "cannot map %s", path);
-    *out = (mapping){data, (size_t)status.st_size};
+    uint64_t modified = (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+    *out = (mapping){data, (size_t)status.st_size, modified};
     return true;
 }
 

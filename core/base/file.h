@@ -7,6 +7,7 @@
 typedef struct {
     const uint8_t *data; /* NULL for an empty file */
     size_t size;
+    uint64_t modified; /* in nanoseconds of the calendar */
 } mapping;
 
 bool file_map(const char *path, mapping *out, sluice_error *err);

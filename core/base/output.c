@@ -58,12 +58,12 @@ static bool choose_paths(output *out, const char *path, sluice_error *err) {
     return true;
 }
 
-static bool create(output *out, sluice_error *err) {
+static bool create(output *out, mode_t mode, sluice_error *err) {
     /* Naming an unnamed file takes /proc. */
     if (!access("/proc/self/fd", X_OK))
-        out->fd = open(out->folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+        out->fd = open(out->folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
     if (out->fd < 0) {
-        out->fd = open(out->passing_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+        out->fd = open(out->passing_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
         out->has_passing_name = out->fd >= 0;
     }
     return out->fd >= 0 || cannot_write(out, err);
@@ -93,16 +93,24 @@ static bool reserve(output *out, sluice_error *err) {
     return true;
 }
 
-output *output_open(const char *path, uint64_t size, sluice_error *err) {
+static output *open_with_mode(const char *path, uint64_t size, mode_t mode, sluice_error *err) {
     output *out = allocate(1, sizeof *out + MIN(size, PIECE_BYTES), err);
     if (!out)
         return NULL;
     out->fd = -1;
     out->size = size;
-    if (choose_paths(out, path, err) && create(out, err) && reserve(out, err))
+    if (choose_paths(out, path, err) && create(out, mode, err) && reserve(out, err))
         return out;
     output_close(out);
     return NULL;
+}
+
+output *output_open(const char *path, uint64_t size, sluice_error *err) {
+    return open_with_mode(path, size, 0666, err);
+}
+
+output *output_open_private(const char *path, uint64_t size, sluice_error *err) {
+    return open_with_mode(path, size, 0600, err);
 }
 
 static bool flush(output *out, sluice_error *err) {

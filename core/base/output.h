@@ -8,6 +8,8 @@ typedef struct output output;
 
 /* Reserves `size` bytes, so that a full disk fails here. A file at `path` is untouched until the commit. */
 output *output_open(const char *path, uint64_t size, sluice_error *err);
+/* The same, for a file that only this user can read. */
+output *output_open_private(const char *path, uint64_t size, sluice_error *err);
 bool output_write(output *out, const void *bytes, size_t size, sluice_error *err);
 /* Ends the file with so many zeros beyond what was reserved, which take no space on most file systems. */
 bool output_add_hole(output *out, uint64_t size, sluice_error *err);

@@ -3,6 +3,7 @@
 #define SLUICE_CONFIG_CONFIG_H
 
 #include "config/rules.h"
+#include "sluice_service.h"
 
 /* A [device NAME] section. The planner refuses one whose device is not there. */
 typedef struct {
@@ -11,15 +12,6 @@ typedef struct {
     const char *kernels; /* its variant; NULL: the best */
     uint64_t memory;     /* all that we may take there; 0: automatic */
 } device_settings;
-
-typedef struct {
-    float temperature; /* 0 or less: always the likeliest token */
-    int32_t top_k;     /* 0 or less: off */
-    float top_p, min_p;
-    float repeat_penalty, presence_penalty, frequency_penalty;
-    int32_t repeat_last_n; /* -1: the whole history */
-    int64_t seed;          /* -1: a random one */
-} sampling_settings;
 
 struct sluice_config {
     arena memory;
@@ -48,7 +40,11 @@ struct sluice_config {
 
     const char *chat_template_file;
     const char *chat_template_kwargs; /* a JSON object */
-    sampling_settings sampling;
+    sluice_sampling sampling;
+
+    uint64_t state_memory; /* for a service's conversations, outside the KV cache; 0: automatic */
+    uint64_t store_size;   /* for them on disk; 0: automatic */
+    bool no_store;
 
     struct given_value *given; /* the values as text, newest first */
 };

@@ -42,8 +42,8 @@ static const setting table[] = {
       NULL, "model", SLUICE_FOR_ENGINE}, set_path, FIELD(machine)},
     {{"context", FLAGS("-c", "--ctx-size"), "N", "tokens in the KV cache; auto is the model's own, or what fits",
       "auto", "model", SLUICE_FOR_ENGINE}, set_count, FIELD(context), RANGE(0, 1 << 24)},
-    {{"parallel", FLAGS("-np"), "N", "sequences that share the KV cache",
-      "1", "model", SLUICE_FOR_ENGINE}, set_count, FIELD(parallel), RANGE(1, 1024)},
+    {{"parallel", FLAGS("-np"), "N", "sequences that run at once; auto is 1, or 5 in a server",
+      "auto", "model", SLUICE_FOR_ENGINE}, set_count, FIELD(parallel), RANGE(1, 1024)},
     {{"chunk", FLAGS("-ub", "--ubatch-size"), "N", "tokens in one pass over the weights",
       "auto", "prefill", SLUICE_FOR_ENGINE}, set_count, FIELD(chunk), RANGE(0, 1 << 24)},
     {{"batch-size", FLAGS("-b"), "N", "an upper limit on chunk",
@@ -133,6 +133,12 @@ static const setting table[] = {
       NULL, "server", SLUICE_FOR_SERVER}, .set = set_switch},
     {{"alias", FLAGS("-a"), "NAME", "the model's name for its clients",
       NULL, "server", SLUICE_FOR_SERVER}, .set = set_text},
+    {{"state-memory", NO_FLAGS, "SIZE", "host memory for conversations and checkpoints outside the KV cache",
+      "auto", "server", SLUICE_FOR_SERVER}, set_size, FIELD(state_memory)},
+    {{"store-size", NO_FLAGS, "SIZE", "disk space for conversations, which then outlast a restart",
+      "auto", "server", SLUICE_FOR_SERVER}, set_size, FIELD(store_size)},
+    {{"no-store", NO_FLAGS, NULL, "keep no conversations on disk",
+      NULL, "server", SLUICE_FOR_SERVER}, set_switch, FIELD(no_store)},
 };
 /* clang-format on */
 

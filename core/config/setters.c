@@ -178,6 +178,12 @@ bool set_kernels(assignment *a, sluice_error *err) {
     return settings;
 }
 
+bool set_size(assignment *a, sluice_error *err) {
+    uint64_t bytes = 0;
+    return (same_name(a->value, "auto") || parse_size(a->value, &bytes, err)) &&
+           store(a, &bytes, sizeof bytes);
+}
+
 bool set_memory(assignment *a, sluice_error *err) {
     uint64_t bytes = 0;
     if (!same_name(a->value, "auto") && !parse_size(a->value, &bytes, err))

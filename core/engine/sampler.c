@@ -2,6 +2,8 @@
  *
  * Each filter keeps the likeliest tokens, so none needs them sorted: a selection in linear time finds the
  * cut. */
+#include "engine/sampler.h"
+
 #include "base/random.h"
 #include "config/config.h"
 
@@ -10,6 +12,8 @@
 #include <string.h>
 #include <sys/random.h>
 
+enum { LONGEST_CHECKED_SHORTLIST = 256 };
+
 typedef struct {
     float logit;
     float weight; /* what the token counts for in the present step */
@@ -17,7 +21,7 @@ typedef struct {
 } candidate;
 
 struct sluice_sampler {
-    sampling_settings settings;
+    sluice_sampling settings;
     size_t size; /* of a row of logits */
     uint64_t random_state;
     candidate *candidates;
@@ -34,7 +38,7 @@ static bool choose_seed(sluice_sampler *s, sluice_error *err) {
            FAIL_ERRNO(err, "cannot get a random seed, so give one with --seed");
 }
 
-sluice_sampler *sluice_sampler_new(const sluice_config *config, int32_t logits, sluice_error *err) {
+sluice_sampler *sampler_new(const sluice_sampling *settings, int32_t logits, sluice_error *err) {
     if (logits < 1) {
         FAIL(err, "a sampler needs at least one logit, not %d", logits);
         return NULL;
@@ -42,7 +46,7 @@ sluice_sampler *sluice_sampler_new(const sluice_config *config, int32_t logits, 
     sluice_sampler *s = allocate(1, sizeof *s, err);
     if (!s)
         return NULL;
-    s->settings = config->sampling;
+    s->settings = *settings;
     s->size = (size_t)logits;
     s->candidates = allocate(s->size, sizeof *s->candidates, err);
     s->penalised = allocate(s->size, sizeof *s->penalised, err);
@@ -51,6 +55,10 @@ sluice_sampler *sluice_sampler_new(const sluice_config *config, int32_t logits, 
         return s;
     sluice_sampler_free(s);
     return NULL;
+}
+
+sluice_sampler *sluice_sampler_new(const sluice_config *config, int32_t logits, sluice_error *err) {
+    return sampler_new(&config->sampling, logits, err);
 }
 
 void sluice_sampler_free(sluice_sampler *sampler) {
@@ -65,7 +73,7 @@ void sluice_sampler_free(sluice_sampler *sampler) {
 /* Points *logits at a penalised copy, if any penalty is on. */
 static bool penalise(sluice_sampler *s, const float **logits, const int32_t *history, size_t count,
                      sluice_error *err) {
-    const sampling_settings *set = &s->settings;
+    const sluice_sampling *set = &s->settings;
     if (set->repeat_penalty == 1 && set->presence_penalty == 0 && set->frequency_penalty == 0)
         return true;
     size_t first = set->repeat_last_n < 0 ? 0 : count - MIN(count, (size_t)set->repeat_last_n);
@@ -138,7 +146,7 @@ static bool collect(sluice_sampler *s, const float *logits, size_t limit, size_t
         }
     }
     *count = held > limit ? keep_likeliest(s->candidates, held, (double)limit) : held;
-    return held || FAIL(err, "no token is possible: every logit is minus infinity");
+    return true;
 }
 
 /* Sets the weights to probabilities, but for their sum, which it returns. */
@@ -164,22 +172,29 @@ static int32_t draw(const candidate *all, size_t count, double point) {
     return all[i].token;
 }
 
-bool sluice_sample(sluice_sampler *sampler, const float *logits, const int32_t *history, size_t history_count,
-                   int32_t *token, sluice_error *err) {
-    const sampling_settings *set = &sampler->settings;
-    candidate *all = sampler->candidates;
-    bool is_greedy = set->temperature <= 0;
-    size_t count, limit = set->top_k > 0 ? (size_t)set->top_k : sampler->size;
-    if (!penalise(sampler, &logits, history, history_count, err) ||
-        !collect(sampler, logits, is_greedy ? 1 : limit, &count, err))
-        return false;
-    *token = all[0].token;
-    if (is_greedy)
-        return true;
+/* How many of the likeliest tokens the first filter keeps. */
+static size_t shortlist_size(const sluice_sampler *s) {
+    if (s->settings.temperature <= 0)
+        return 1;
+    return s->settings.top_k > 0 ? MIN((size_t)s->settings.top_k, s->size) : s->size;
+}
 
-    float top = -INFINITY;
-    for (size_t i = 0; i < count; i++)
-        top = MAX(top, all[i].logit);
+static candidate likeliest(const candidate *all, size_t count) {
+    candidate top = all[0];
+    for (size_t i = 1; i < count; i++)
+        top = all[i].logit > top.logit ? all[i] : top;
+    return top;
+}
+
+/* The filters after top-k, and the draw. */
+static int32_t draw_from_shortlist(sluice_sampler *s, size_t count) {
+    const sluice_sampling *set = &s->settings;
+    candidate *all = s->candidates;
+    if (!count)
+        return NO_TOKEN;
+    if (set->temperature <= 0)
+        return all[0].token;
+    float top = likeliest(all, count).logit;
     /* Top-p's share is of the tokens before min-p. Given that, the two cuts commute, and the cheap one goes
      * first. */
     double target = set->top_p < 1 ? set->top_p * weigh(all, count, top, 1) : 0;
@@ -188,6 +203,93 @@ bool sluice_sample(sluice_sampler *sampler, const float *logits, const int32_t *
     if (set->top_p < 1)
         count = keep_likeliest(all, count, target);
     double total = weigh(all, count, top, set->temperature);
-    *token = draw(all, count, total * random_unit(&sampler->random_state));
+    return draw(all, count, total * random_unit(&s->random_state));
+}
+
+/* Where the likeliest tokens hold enough that the grammar allows, those are the shortlist that a mask would
+ * leave. */
+static bool try_shortlist(sluice_sampler *s, const float *logits, matcher *grammar, int32_t *token,
+                          sluice_error *err) {
+    size_t count, allowed = 0, limit = shortlist_size(s);
+    if (!collect(s, logits, 2 * limit, &count, err))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (matcher_allows(grammar, s->candidates[i].token))
+            s->candidates[allowed++] = s->candidates[i];
+    if (allowed >= limit)
+        *token = draw_from_shortlist(s, keep_likeliest(s->candidates, allowed, (double)limit));
+    return true;
+}
+
+/* Without top-k and top-p, a mask changes no allowed token's weight, unless it removes the likeliest token,
+ * from which min-p measures. So a draw that is allowed stands. */
+static bool try_draw(sluice_sampler *s, const float *logits, matcher *grammar, int32_t *token,
+                     sluice_error *err) {
+    size_t count;
+    if (!collect(s, logits, s->size, &count, err))
+        return false;
+    if (!count || (s->settings.min_p > 0 && !matcher_allows(grammar, likeliest(s->candidates, count).token)))
+        return true;
+    int32_t drawn = draw_from_shortlist(s, count);
+    *token = matcher_allows(grammar, drawn) ? drawn : NO_TOKEN;
+    return true;
+}
+
+/* Asks the grammar about a few tokens, which costs far less than a mask. Leaves NO_TOKEN if that cannot give
+ * the mask's distribution. */
+static bool try_without_mask(sluice_sampler *s, const float *logits, matcher *grammar, int32_t *token,
+                             sluice_error *err) {
+    if (shortlist_size(s) <= LONGEST_CHECKED_SHORTLIST)
+        return try_shortlist(s, logits, grammar, token, err);
+    return shortlist_size(s) < s->size || s->settings.top_p < 1 || try_draw(s, logits, grammar, token, err);
+}
+
+bool sampler_pick(sluice_sampler *s, const float *logits, const int32_t *history, size_t history_count,
+                  matcher *grammar, int32_t *token, sluice_error *err) {
+    size_t count;
+    *token = NO_TOKEN;
+    if (!penalise(s, &logits, history, history_count, err) ||
+        (grammar && !try_without_mask(s, logits, grammar, token, err)))
+        return false;
+    if (*token != NO_TOKEN)
+        return true;
+    if (grammar) {
+        logits = memmove(s->penalised, logits, s->size * sizeof *logits);
+        if (!matcher_mask(grammar, s->penalised, s->size, err))
+            return false;
+    }
+    if (!collect(s, logits, shortlist_size(s), &count, err))
+        return false;
+    *token = draw_from_shortlist(s, count);
+    return true;
+}
+
+bool sluice_sample(sluice_sampler *sampler, const float *logits, const int32_t *history, size_t history_count,
+                   int32_t *token, sluice_error *err) {
+    return sampler_pick(sampler, logits, history, history_count, NULL, token, err) &&
+           (*token != NO_TOKEN || FAIL(err, "no token is possible: every logit is minus infinity"));
+}
+
+static int by_falling_value(const void *a, const void *b) {
+    const sluice_token_value *first = a, *second = b;
+    if (first->value != second->value)
+        return first->value > second->value ? -1 : 1;
+    return first->token - second->token;
+}
+
+bool sampler_rank(sluice_sampler *s, const float *logits, size_t most, ranking *ranks, sluice_error *err) {
+    size_t count;
+    if (!collect(s, logits, MAX(most, 1), &count, err))
+        return false;
+    float top = count ? likeliest(s->candidates, count).logit : 0;
+    double total = 0;
+    for (size_t token = 0; token < s->size; token++)
+        total += expf(logits[token] - top);
+    ranks->log_total = top + (float)log(total);
+    ranks->count = MIN(count, most);
+    for (size_t i = 0; i < ranks->count; i++)
+        ranks->best[i] =
+            (sluice_token_value){s->candidates[i].token, s->candidates[i].logit - ranks->log_total};
+    qsort(ranks->best, ranks->count, sizeof *ranks->best, by_falling_value);
     return true;
 }

@@ -29,7 +29,8 @@ typedef struct {
 
 enum { SLUICE_MOST_LOGPROBS = 100 };
 
-/* Submitting copies all of it but the grammar, which must last until the job is closed. */
+/* Nothing here need outlast the call that submits it: a job has copies, and its own reference to the
+ * grammar. */
 typedef struct {
     const int32_t *tokens; /* at least 1, and fewer than the context */
     size_t count;

@@ -1,0 +1,213 @@
+/* A step is one pass with a token of every stream, in which short prompts ride along. Any other prompt is
+ * read in background passes, whose layers take turns with the steps. */
+#include "engine/scheduler.h"
+
+#include "base/clock.h"
+#include "config/options.h"
+
+#include <stdlib.h>
+
+enum {
+    DEFAULT_RUNNING = 5, /* three agents, and two requests on the side */
+    /* Slots beyond those, for idle conversations. Windows and recurrent states take memory for each. */
+    SPARE_SLOTS = 11,
+    SPARE_COSTLY_SLOTS = 1,
+    SHORT_PROMPT = 256, /* never waits for a background pass to end */
+};
+
+/* On a GPU a layer's cost hardly falls with its tokens, as it may be that of uploading its experts. */
+#define GPU_PAUSE_SECONDS 0.25
+/* A pass that holds up a new stream starts afresh and smaller, unless more of it than this is done. */
+#define MOST_WORK_TO_DISCARD 0.25
+
+bool scheduler_init(scheduler *s, const sluice_model *model, const sluice_vocab *vocab,
+                    const sluice_config *config, sluice_error *err) {
+    const char *given = config_given(config, setting_named("parallel"), NULL);
+    *s =
+        (scheduler){.vocab = vocab,
+                    .width = model->info.logits,
+                    .most_running = given && strcmp(given, "auto") != 0 ? config->parallel : DEFAULT_RUNNING};
+    sluice_config with_spares = *config;
+    with_spares.parallel =
+        s->most_running + (model_has_state(model, STATE_RECURRENT) ? SPARE_COSTLY_SLOTS : SPARE_SLOTS);
+    s->engine = sluice_engine_new(model, &with_spares, err);
+    if (!s->engine)
+        return false;
+    s->info = sluice_engine_describe(s->engine);
+    s->most_running = MIN(s->most_running, s->info->chunk);
+    s->pace.least_pause = GPU_PAUSE_SECONDS;
+    size_t most = (size_t)s->most_running;
+    s->inputs = allocate(most, sizeof *s->inputs, err);
+    s->stepping = allocate(most, sizeof(sluice_job *), err);
+    s->logits = allocate(most * (size_t)s->width, sizeof *s->logits, err);
+    s->pass.logits = allocate((size_t)s->width, sizeof *s->pass.logits, err);
+    return s->inputs && s->stepping && s->logits && s->pass.logits &&
+           slots_init(&s->slots, s->engine, model, config, err);
+}
+
+void scheduler_free(scheduler *s) {
+    slots_free(&s->slots);
+    sluice_engine_free(s->engine);
+    free(s->inputs);
+    free(s->stepping);
+    free(s->logits);
+    free(s->pass.logits);
+}
+
+void scheduler_add(scheduler *s, sluice_job *jobs) {
+    sluice_job **end = &s->jobs;
+    while (*end)
+        end = &(*end)->next;
+    *end = jobs;
+    s->may_admit |= jobs != NULL;
+}
+
+/* Whether the job has tokens for the next pass. */
+static bool is_ready(const scheduler *s, const sluice_job *job) {
+    return job->slot != NO_SLOT && !job->has_ended && job != s->pass.job &&
+           !slots_is_restoring(&s->slots, job->slot);
+}
+
+static bool is_stream(const scheduler *s, const sluice_job *job) {
+    return is_ready(s, job) && job->text.count > job->prompt_count && tokens_unread(s, job) == 1;
+}
+
+/* The job's next tokens, `most` at most. */
+static sluice_input next_input(const scheduler *s, const sluice_job *job, int32_t most, float *logits) {
+    int32_t from = job->text.count - tokens_unread(s, job), end = job->text.count;
+    /* A recurrent state can be kept only as it is between passes. */
+    for (int32_t i = 0; s->slots.is_recurrent && i < job->mark_count; i++)
+        if (job->marks[i] > from)
+            end = MIN(end, job->marks[i]);
+    /* Passes of equal size, since a short last one would read all the weights for a few tokens. */
+    int32_t count = howmany(end - from, howmany(end - from, most));
+    return (sluice_input){.sequence = job->slot,
+                          .tokens = job->text.tokens + from,
+                          .count = (size_t)count,
+                          .outputs = from + count == job->text.count && job->text.count < job->most_count,
+                          .logits = logits};
+}
+
+/* Brings the job's figures and the service's up to date. `in_flight` tokens are partly read. */
+static void account(scheduler *s, sluice_job *job, double in_flight) {
+    job_figures *f = &job->figures, before = *f;
+    double now = clock_seconds();
+    if (job->first_token > 0) {
+        f->reply_seconds = now - job->first_token;
+    } else {
+        int32_t read = job->text.count - tokens_unread(s, job);
+        f->computed = MAX(f->computed, read - f->reused);
+        f->done = MAX(f->done, (read + in_flight) / job->prompt_count);
+        f->prompt_seconds = now - job->started;
+    }
+    s->status.prompt_computed += (uint64_t)(f->computed - before.computed);
+    s->status.prompt_seconds += f->prompt_seconds - before.prompt_seconds;
+    s->status.reply_seconds += f->reply_seconds - before.reply_seconds;
+}
+
+static void continue_reply(scheduler *s, sluice_job *job, const float *logits) {
+    sluice_error err;
+    pick picked = {.token = NO_TOKEN};
+    if (job->first_token == 0)
+        job->first_token = clock_seconds();
+    bool ok = job->text.count == job->most_count ||
+              picker_next(&job->picker, logits, job->text.tokens, (size_t)job->text.count, &picked, &err);
+    if (ok && picked.token != NO_TOKEN) {
+        s->status.generated++;
+        if (sluice_token_ends_generation(s->vocab, picked.token)) {
+            job_end(job, SLUICE_EVENT_ENDED, &picked, NULL);
+            return;
+        }
+        transcript_append(&job->text, &picked.token, 1);
+        ok = job_post(job, &picked, &err);
+    }
+    if (!ok)
+        job_end(job, SLUICE_EVENT_FAILED, NULL, &err);
+    else if (picked.token == NO_TOKEN || job->text.count == job->most_count)
+        job_end(job, SLUICE_EVENT_LENGTH, NULL, NULL);
+}
+
+/* The engine has read `count` more of the job's tokens. */
+static void finish_input(scheduler *s, sluice_job *job, int32_t count, const float *logits) {
+    s->may_admit |= tokens_unread(s, job) > 1;
+    slots_note_pass(&s->slots, job->slot, &job->text, count, job->marks, job->mark_count);
+    account(s, job, 0);
+    if (tokens_unread(s, job))
+        job_publish(job);
+    else
+        continue_reply(s, job, logits);
+}
+
+static void fail_input(scheduler *s, sluice_job *job, const sluice_error *cause) {
+    slots_clear(&s->slots, job->slot);
+    job_end(job, SLUICE_EVENT_FAILED, NULL, cause);
+}
+
+typedef struct {
+    size_t inputs;
+    int32_t streams, riders;
+} step;
+
+static int32_t add_to_step(scheduler *s, step *next, sluice_job *job, int32_t most) {
+    size_t index = next->inputs++;
+    s->stepping[index] = job;
+    s->inputs[index] = next_input(s, job, most, s->logits + index * (size_t)s->width);
+    return (int32_t)s->inputs[index].count;
+}
+
+/* A prompt rides if it fits one step, or if it would wait longer for the background than it takes. */
+static step plan_step(scheduler *s) {
+    step next = {0};
+    for (sluice_job *job = s->jobs; job; job = job->next)
+        if (is_stream(s, job))
+            next.streams += add_to_step(s, &next, job, 1);
+    int32_t room = pace_riders(&s->pace, next.streams, s->info->chunk - next.streams);
+    double longest = s->info->context;
+    for (sluice_job *job = s->jobs; job && next.riders < room; job = job->next)
+        if (is_ready(s, job) && !is_stream(s, job) && tokens_unread(s, job) <= longest)
+            next.riders += add_to_step(s, &next, job, room - next.riders);
+    return next;
+}
+
+static void run_step(scheduler *s, step next) {
+    sluice_error err;
+    slots_make_room(&s->slots, next.streams + next.riders);
+    double start = clock_seconds();
+    bool ok = sluice_engine_eval(s->engine, s->inputs, next.inputs, &err);
+    pace_note_step(&s->pace, next.riders, clock_seconds() - start);
+    for (size_t i = 0; i < next.inputs; i++)
+        if (ok)
+            finish_input(s, s->stepping[i], (int32_t)s->inputs[i].count, s->inputs[i].logits);
+        else
+            fail_input(s, s->stepping[i], &err);
+}
+
+static sluice_job *find_restoring(const scheduler *s) {
+    sluice_job *job = s->jobs;
+    while (job && (job->slot == NO_SLOT || !slots_is_restoring(&s->slots, job->slot)))
+        job = job->next;
+    return job;
+}
+
+bool scheduler_turn(scheduler *s) {
+    admission_review(s);
+    sluice_job *restoring = find_restoring(s);
+    step next = plan_step(s);
+    if (next.inputs && !((restoring || s->pass.job) && pace_background_is_due(&s->pace))) {
+        run_step(s, next);
+    } else if (restoring || s->pass.job) {
+        double start = clock_seconds();
+        if (restoring)
+            admission_restore(s, restoring);
+        pace_note_background(&s->pace, next.inputs, clock_seconds() - start);
+    }
+    return slots_save_some(&s->slots) || s->jobs;
+}
+
+void scheduler_stop(scheduler *s, const sluice_error *cause, double deadline) {
+    for (sluice_job *job = s->jobs; job; job = job->next)
+        if (!job->has_ended)
+            job_end(job, SLUICE_EVENT_FAILED, NULL, cause);
+    admission_review(s);
+    slots_save_all(&s->slots, deadline);
+}
