@@ -2,7 +2,9 @@
  *
  * ppN times N random tokens in one call, with logits for the last only. tgN times N calls of one random token
  * each, without sampling. "@ dN" runs them after N tokens that are not timed. */
+#include "bench_batched.h"
 #include "bench_output.h"
+#include "bench_sweep.h"
 #include "statistics.h"
 
 #include <stdlib.h>
@@ -10,7 +12,7 @@
 #include <sys/param.h>
 #include <time.h>
 
-enum { MAX_VALUES = 64, MAX_TOKENS = 1 << 22, PROMPT_WARMUP = 512, DECODE_WARMUP = 64 };
+enum { PROMPT_WARMUP = 512, DECODE_WARMUP = 64 };
 
 static const sluice_option flags[] = {
     {"n-prompt", {"-p"}, "N,...", .help = "tokens in the prompt tests; 0 is none", .initial = "512"},
@@ -22,13 +24,9 @@ static const sluice_option flags[] = {
     {"output", {"-o"}, BENCH_FORMATS, .help = "the format of the results", .initial = "md"},
     {.name = "no-warmup", .help = "skip the short untimed run before each test"},
     {.name = "profile", .help = "show time per op and device, and tokens per expert"},
+    BENCH_BATCHED_FLAGS,
     {0},
 };
-
-typedef struct {
-    int32_t values[MAX_VALUES];
-    size_t count;
-} sweep;
 
 typedef struct {
     const cli_call *call;
@@ -46,29 +44,6 @@ typedef struct {
     sluice_engine *engine;
     int32_t *tokens; /* room for a context of them */
 } test;
-
-static bool add_to_sweep(sweep *s, const char *flag, const char *list, sluice_error *err) {
-    for (const char *rest = list;;) {
-        char *end;
-        long value = strtol(rest, &end, 10);
-        if (end == rest || (*end && *end != ',') || value < 0 || value > MAX_TOKENS || s->count == MAX_VALUES)
-            return CLI_FAIL(err, "%s: expected up to %d numbers from 0 to %d between commas, not '%.100s'",
-                            flag, MAX_VALUES, MAX_TOKENS, list);
-        s->values[s->count++] = (int32_t)value;
-        if (!*end)
-            return true;
-        rest = end + 1;
-    }
-}
-
-/* A repeated flag adds to its list. A flag with no default and no value gives an empty one. */
-static bool read_sweep(const cli_call *call, const char *name, sweep *s, sluice_error *err) {
-    for (const cli_flag *given = call->flags; given < call->flags + call->flag_count; given++)
-        if (!strcmp(given->option->name, name) && !add_to_sweep(s, given->flag, given->value, err))
-            return false;
-    const char *initial = cli_value(call, name);
-    return s->count || !initial || add_to_sweep(s, name, initial, err);
-}
 
 static bool has_test(const sweep *s) {
     for (size_t i = 0; i < s->count; i++)
@@ -217,7 +192,9 @@ static bool take_turn(const benchmark *b, const char *name, const sweep *s, size
 
 static int run(const cli_call *call, sluice_error *err) {
     benchmark b = {.call = call};
-    if (!read_flags(&b, err))
+    batched_sweeps batches = {0};
+    bool is_batched = cli_given(call, "batched");
+    if (!read_flags(&b, err) || !bench_batched_flags(call, &batches, err))
         return CLI_USAGE;
     b.model = sluice_model_open(call->config, err);
     if (b.model)
@@ -226,7 +203,7 @@ static int run(const cli_call *call, sluice_error *err) {
     for (size_t c = 0; c < MAX(b.chunks.count, 1); c++)
         for (size_t t = 0; ok && t < MAX(b.threads.count, 1); t++)
             ok = take_turn(&b, "chunk", &b.chunks, c, err) && take_turn(&b, "threads", &b.threads, t, err) &&
-                 run_tests(&b, err);
+                 (is_batched ? bench_batched(call, &batches, b.model, &b.output, err) : run_tests(&b, err));
     bench_finish(&b.output);
     free(b.logits);
     sluice_model_close(b.model);
