@@ -1,4 +1,4 @@
-/* sluice perplexity: llama-perplexity's estimate, and the KL divergence from logits that it saved.
+/* sluice perplexity: llama-perplexity's estimate, and the KL divergence from logits that either saved.
  *
  * The text is cut into chunks of one context each. Every chunk starts from an empty cache, and only its
  * second half is scored, so that each prediction has something to go on. */
@@ -17,7 +17,9 @@ static const sluice_option flags[] = {
     {"file", {"-f"}, "FILE", .help = "the text; it is cut into chunks of -c tokens, 512 unless given"},
     {.name = "chunks", .value = "N", .help = "score at most N chunks; -1 is all", .initial = "-1"},
     {.name = "kl-divergence", .help = "compare with saved logits, whose file also holds the text"},
-    {.name = "kl-divergence-base", .value = "FILE", .help = "the file that llama-perplexity saved"},
+    {.name = "kl-divergence-base",
+     .value = "FILE",
+     .help = "the saved logits, in llama-perplexity's format; with -f alone, where to save them"},
     {0},
 };
 
@@ -27,7 +29,8 @@ typedef struct {
     sluice_engine *engine;
     size_t context, chunks, width; /* `width` is the length of a row of logits */
     int32_t *text_tokens;
-    saved_logits saved; /* has no file unless we compare */
+    saved_logits saved;  /* has no file unless we compare */
+    saved_logits saving; /* nor this, unless we save */
     float *logits;
     series loss, base_loss, divergence, same_top;
     double *divergences;
@@ -62,7 +65,7 @@ static bool score(evaluation *e, const float *logits, int32_t next, sluice_error
         return CLI_FAIL(err, "the logits are NaN or infinite; the model's weights are damaged or overflow");
     series_add(&e->loss, normaliser - logits[next]);
     if (!e->saved.file)
-        return true;
+        return !e->saving.file || saved_logits_add(&e->saving, logits, logits[best], normaliser, err);
     if (!saved_logits_next(&e->saved, err))
         return false;
     const float *base = e->saved.log_probabilities;
@@ -133,13 +136,15 @@ static bool open_evaluation(evaluation *e, const cli_call *call, sluice_error *e
         return false;
     e->width = (size_t)sluice_model_describe(e->model)->logits;
     const char *saved = cli_value(call, "kl-divergence-base");
-    if (!(saved ? load_saved(e, saved, err) : load_text(e, cli_value(call, "file"), err)) ||
+    bool compares = cli_given(call, "kl-divergence");
+    if (!(compares ? load_saved(e, saved, err) : load_text(e, cli_value(call, "file"), err)) ||
         !cli_set_number(call->config, "context", (int64_t)e->context, err))
         return false;
     e->engine = sluice_engine_new(e->model, call->config, err);
     if (e->engine)
         e->logits = cli_allocate(ROWS_AT_ONCE * e->width, sizeof *e->logits, err);
-    return e->logits;
+    e->saving = (saved_logits){saved, .context = e->context, e->width, e->chunks};
+    return e->logits && (compares || !saved || saved_logits_create(&e->saving, e->text_tokens, err));
 }
 
 static bool score_chunks(evaluation *e, sluice_error *err) {
@@ -196,10 +201,8 @@ static bool read_flags(evaluation *e, const cli_call *call, sluice_error *err) {
     bool compares = cli_given(call, "kl-divergence");
     if (!chunks || e->context == 1 || e->context == 2)
         return CLI_FAIL(err, "there is nothing to score; --chunks must be at least 1 and -c at least 3");
-    if (compares != cli_given(call, "kl-divergence-base"))
-        return CLI_FAIL(err,
-                        "--kl-divergence and --kl-divergence-base FILE go together; llama-perplexity saves "
-                        "such a file");
+    if (compares && !cli_given(call, "kl-divergence-base"))
+        return CLI_FAIL(err, "--kl-divergence needs --kl-divergence-base FILE, which a run with -f saves");
     return compares || cli_given(call, "file") || CLI_FAIL(err, "a text is missing; give one with -f FILE");
 }
 
@@ -213,6 +216,9 @@ static int run(const cli_call *call, sluice_error *err) {
     free(e.divergences);
     free(e.logits);
     saved_logits_close(&e.saved);
+    if (!ok && e.saving.file)
+        remove(e.saving.path);
+    saved_logits_close(&e.saving);
     sluice_free(e.text_tokens);
     sluice_engine_free(e.engine);
     sluice_vocab_close(e.vocab);
@@ -222,7 +228,7 @@ static int run(const cli_call *call, sluice_error *err) {
 
 const cli_command perplexity_command = {
     .name = "perplexity",
-    .summary = "Measure a text's perplexity, or the KL divergence from llama-perplexity's logits",
+    .summary = "Measure a text's perplexity, or the KL divergence from saved logits",
     .flags = flags,
     .purposes = CLI_ENGINE_PURPOSES,
     .run = run,

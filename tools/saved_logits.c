@@ -10,6 +10,19 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#define MAGIC "_logits_"
+/* Logits further than this below the largest are saved as that. */
+#define SAVED_RANGE 16.0F
+
+typedef struct {
+    char magic[8];
+    int32_t context, vocabulary, chunks;
+} file_header;
+
+typedef struct {
+    float scale, floor;
+} row_header;
+
 static bool read_bytes(saved_logits *saved, void *to, size_t size, sluice_error *err) {
     return fread(to, 1, size, saved->file) == size ||
            CLI_FAIL(err, "cannot read %s: %s", saved->path,
@@ -21,13 +34,10 @@ static size_t step_bytes(const saved_logits *saved) {
 }
 
 static bool read_header(saved_logits *saved, sluice_error *err) {
-    struct {
-        char magic[8];
-        int32_t context, vocabulary, chunks;
-    } header;
+    file_header header;
     struct stat status;
     if (fstat(fileno(saved->file), &status) || fread(&header, sizeof header, 1, saved->file) != 1 ||
-        memcmp(header.magic, "_logits_", sizeof header.magic) != 0 || header.context < 3 ||
+        memcmp(header.magic, MAGIC, sizeof header.magic) != 0 || header.context < 3 ||
         header.vocabulary < 1 || header.chunks < 1)
         return CLI_FAIL(err,
                         "%s is not a logits file; save one with llama-perplexity --kl-divergence-base FILE",
@@ -63,9 +73,7 @@ bool saved_logits_open(saved_logits *saved, const char *path, sluice_error *err)
 }
 
 bool saved_logits_next(saved_logits *saved, sluice_error *err) {
-    struct {
-        float scale, floor;
-    } row;
+    row_header row;
     if (!read_bytes(saved, &row, sizeof row, err) || !read_bytes(saved, saved->steps, step_bytes(saved), err))
         return false;
     if (!(row.scale >= 0 && isfinite(row.floor) && row.floor + row.scale * UINT16_MAX < 1))
@@ -73,6 +81,34 @@ bool saved_logits_next(saved_logits *saved, sluice_error *err) {
     for (size_t i = 0; i < saved->vocabulary; i++)
         saved->log_probabilities[i] = row.floor + row.scale * (float)saved->steps[i];
     return true;
+}
+
+static bool write_bytes(saved_logits *saved, const void *from, size_t size, sluice_error *err) {
+    return (fwrite(from, 1, size, saved->file) == size && !fflush(saved->file)) ||
+           CLI_FAIL(err, "cannot write %s: %s", saved->path, strerror(errno));
+}
+
+bool saved_logits_create(saved_logits *saved, const int32_t *tokens, sluice_error *err) {
+    file_header header = {
+        .context = (int32_t)saved->context, (int32_t)saved->vocabulary, (int32_t)saved->chunks};
+    memcpy(header.magic, MAGIC, sizeof header.magic);
+    saved->file = fopen(saved->path, "wbxe");
+    if (!saved->file)
+        return CLI_FAIL(err, "cannot create %s: %s%s", saved->path, strerror(errno),
+                        errno == EEXIST ? "; add --kl-divergence to compare with it, or remove it" : "");
+    saved->steps = cli_allocate(1, step_bytes(saved), err);
+    return saved->steps && write_bytes(saved, &header, sizeof header, err) &&
+           write_bytes(saved, tokens, saved->context * saved->chunks * sizeof *tokens, err);
+}
+
+bool saved_logits_add(saved_logits *saved, const float *logits, float top, double normaliser,
+                      sluice_error *err) {
+    float least = top - SAVED_RANGE;
+    row_header row = {SAVED_RANGE / UINT16_MAX, (float)(least - normaliser)};
+    for (size_t i = 0; i < saved->vocabulary; i++)
+        saved->steps[i] = (uint16_t)lrintf(fminf(fmaxf((logits[i] - least) / row.scale, 0), UINT16_MAX));
+    return write_bytes(saved, &row, sizeof row, err) &&
+           write_bytes(saved, saved->steps, step_bytes(saved), err);
 }
 
 void saved_logits_close(saved_logits *saved) {

@@ -25,4 +25,10 @@ bool saved_logits_open(saved_logits *saved, const char *path, sluice_error *err)
 bool saved_logits_next(saved_logits *saved, sluice_error *err);
 void saved_logits_close(saved_logits *saved);
 
+/* Starts a new file, with the sizes that `saved` has. It will not replace one. */
+bool saved_logits_create(saved_logits *saved, const int32_t *tokens, sluice_error *err);
+/* Adds a row. `top` is its largest logit, and `normaliser` what makes them log-probabilities. */
+bool saved_logits_add(saved_logits *saved, const float *logits, float top, double normaliser,
+                      sluice_error *err);
+
 #endif

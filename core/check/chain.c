@@ -52,7 +52,8 @@ static bool ask(const chain *c, const rig *r, sluice_op *ops, sluice_error *why_
             op_tensor(&ops[i], &op_describe(ops[i].kind)->operands[k])->buffer = NULL;
         if (!device_supports(r->device, &ops[i], &bytes, &fault))
             return FAIL(why_not, "%s", fault.message);
-        if (bytes && !tensor_scratch(bytes, &ops[i].scratch, why_not))
+        if (bytes &&
+            !(rig_can_hold(r, bytes, bytes, why_not) && tensor_scratch(bytes, &ops[i].scratch, why_not)))
             return false;
     }
     return true;

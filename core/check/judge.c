@@ -180,6 +180,8 @@ verdict judge(trial *t, rig *r, sluice_error *why) {
         error_set(why, "%s", fault.message);
         return VERDICT_DECLINED;
     }
+    if (!rig_can_hold(r, a.scratch_bytes, a.scratch_bytes, why))
+        return VERDICT_DECLINED;
     sluice_op from_the_future = t->largest;
     uint64_t ignored;
     from_the_future.features |= UINT64_C(1) << 63;

@@ -41,7 +41,7 @@ bool rig_replay(rig *r, sluice_error *err) {
 
 bool rig_can_hold(const rig *r, uint64_t bytes, uint64_t unit, sluice_error *why_not) {
     return !r->memory.largest_buffer || MIN(bytes, unit) <= r->memory.largest_buffer ||
-           FAIL(why_not, "one piece of an operand is beyond its largest buffer");
+           FAIL(why_not, "its scratch, or a piece of an operand, is beyond its largest buffer");
 }
 
 static bool use_in_place(mirror *m, void *handle) {

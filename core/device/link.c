@@ -51,9 +51,14 @@ static bool device_failed(const device *d, const char *doing, sluice_fault *faul
 
 bool device_describe_memory(const device *d, sluice_memory_info *info, sluice_error *err) {
     sluice_fault fault = {0};
-    *info = (sluice_memory_info){0};
-    return !d->memory || d->memory->describe(d->handle, info, &fault) ||
-           device_failed(d, "describe its memory", &fault, err);
+    union {
+        uint8_t room[SLUICE_INFO_ROOM];
+        sluice_memory_info info;
+    } given = {{0}};
+    bool ok = !d->memory || d->memory->describe(d->handle, &given.info, &fault) ||
+              device_failed(d, "describe its memory", &fault, err);
+    *info = given.info;
+    return ok;
 }
 
 /* Buffers. */

@@ -58,15 +58,19 @@ static bool check_device_name(const plugin_list *list, const char *name, sluice_
 
 static bool enumerate(plugin_list *list, plugin *p, sluice_error *err) {
     for (;; p->device_count++) {
-        sluice_device_info info = {0};
+        union {
+            uint8_t room[SLUICE_INFO_ROOM];
+            sluice_device_info info;
+        } given = {{0}};
         sluice_fault fault = {0};
-        if (!p->backend->enumerate(p->device_count, &info, &fault)) {
+        if (!p->backend->enumerate(p->device_count, &given.info, &fault)) {
             if (*fault.message)
                 return FAIL(err, "%s", fault_text(&fault));
             return p->device_count || FAIL(err, "it found no device");
         }
         if (p->device_count == PLUGIN_MAX_DEVICES)
             return FAIL(err, "it lists more than %d devices", PLUGIN_MAX_DEVICES);
+        sluice_device_info info = given.info;
         TERMINATE(info.name);
         TERMINATE(info.description);
         TERMINATE(info.variants);

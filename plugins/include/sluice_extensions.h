@@ -1,6 +1,7 @@
 /* The optional tables that sluice_backend's `extension` may return. Each builds on the one before it:
  * memory, then queues, then replay or timestamps. A table lasts as long as its device is open. The rules of
- * sluice_plugin.h on threads, pointers and faults hold for every call here. */
+ * sluice_plugin.h on threads, pointers and faults hold for every call here: in particular, none comes while
+ * another on the same device is in progress, not even during a `wait`. */
 #ifndef SLUICE_EXTENSIONS_H
 #define SLUICE_EXTENSIONS_H
 
@@ -49,6 +50,8 @@ typedef struct {
     void *(*import)(void *device, const void *address, uint64_t bytes, sluice_fault *fault);
     /* No queued work uses the buffer, unless the device has failed. */
     void (*release)(void *device, void *buffer);
+    /* The host keeps both buffers, and leaves those bytes of a staging buffer alone, until the copy is done.
+     */
     bool (*copy)(void *device, sluice_queue queue, const sluice_copy *copy, sluice_fault *fault);
 } sluice_memory_table;
 

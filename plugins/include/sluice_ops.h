@@ -246,6 +246,7 @@ typedef struct {
         sluice_slice_op slice;
         sluice_causal_conv_op causal_conv;
         sluice_delta_op delta;
+        uint8_t room[1280]; /* for ops to grow in, so that arrays of them keep their stride */
     };
 } sluice_op;
 

@@ -1,9 +1,21 @@
 /* The backend ABI. A plugin is a shared object that exports sluice_plugin_entry and links nothing of sluice.
  *
- * The host makes the calls on one device from one thread at a time. Pointers that it passes are valid during
- * the call only, except the host table, which lasts until the device is closed. A call that fails returns
- * false or NULL and says why in its sluice_fault: nothing aborts, exits or throws across this boundary.
- * Tables and structs only grow at their ends, which raises the minor version. */
+ * Threads. The host makes the calls on one open device one at a time, though not always from the same thread.
+ * Calls on different devices, and sluice_plugin_entry, `enumerate` and `open`, may come at the same time as
+ * any other, so guard what devices share. The plugin may use threads of its own, and ends a device's at
+ * `close`.
+ *
+ * Ownership. The host owns whatever it passes, which is valid during the call only; the host table lasts
+ * until the device is closed. The plugin owns its tables and their strings, and never frees what it did not
+ * make.
+ *
+ * Faults. A call that fails returns false or NULL and says why in its sluice_fault: nothing aborts, exits or
+ * throws across this boundary.
+ *
+ * Versions. A plugin loads in every sluice of its major version. A minor version only adds: ops, extensions,
+ * and fields at the end of tables, of an op's parameters and of the info structs. The host gives an info
+ * struct SLUICE_INFO_ROOM zeroed bytes. Look at the host table's size before using a call that came
+ * after 1.0. */
 #ifndef SLUICE_PLUGIN_H
 #define SLUICE_PLUGIN_H
 
@@ -13,8 +25,7 @@
 extern "C" {
 #endif
 
-/* Major version 0 is not frozen: it may change until GPU backends run through it. */
-enum { SLUICE_ABI_MAJOR = 0, SLUICE_ABI_MINOR = 2 };
+enum { SLUICE_ABI_MAJOR = 1, SLUICE_ABI_MINOR = 0, SLUICE_INFO_ROOM = 1024 };
 
 typedef struct {
     char message[256];
@@ -26,7 +37,8 @@ typedef struct sluice_host sluice_host;
 struct sluice_host {
     uint32_t size;
     uint32_t threads; /* the most that parallel_for ever uses */
-    /* Levels: 0 debug, 1 information, 2 warning. Any thread. */
+    /* Levels: 0 debug, 1 information, 2 warning. The host keeps no pointer that any of these calls is given.
+     * Any thread. */
     void (*log)(const sluice_host *host, int level, const char *line);
     /* Calls task for each index below count, starting them in rising order, and returns when all are done.
      * Tasks that run at the same time have different `thread` numbers, below `threads`. Only within `run`,
@@ -59,15 +71,20 @@ typedef struct {
     uint16_t abi_major, abi_minor;
     const char *name;
     /* Describes device `index`, counted from 0, in a zeroed *info. Past the last device it returns false
-     * and leaves the fault empty. */
+     * and leaves the fault empty. It needs no open device, and may be called many times. */
     bool (*enumerate)(uint32_t index, sluice_device_info *info, sluice_fault *fault);
-    /* `variant` is one of the device's variants, or NULL for the best. */
+    /* `variant` is one of the device's variants, or NULL for the best. The host owns the result until
+     * `close`, and may have the same device open several times. */
     void *(*open)(const sluice_host *host, uint32_t index, const char *variant, sluice_fault *fault);
+    /* The last call on a device. The host has waited for its queues, unless they failed, and has released its
+     * buffers and recordings. */
     void (*close)(void *device);
     /* Asked before any buffer exists, with the most tokens and spans that the op will ever have: true is a
-     * promise for all smaller counts too. Sets *scratch_bytes, 0 on entry, to the working memory needed. */
+     * promise for all smaller counts too. Sets *scratch_bytes, 0 on entry, to the working memory needed. It
+     * may come between any other calls, and must not read the buffers. */
     bool (*supports)(void *device, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not);
-    /* Runs a supported op to its end, or queues it if the device has queues. Allocates nothing. */
+    /* Runs a supported op to its end, or queues it if the device has queues. Allocates nothing. The op itself
+     * is gone on return; the host keeps its buffers until it has run. */
     bool (*run)(void *device, const sluice_op *op, sluice_fault *fault);
     /* Optional: an extension's table by name and version, or NULL. A device without extensions is
      * synchronous and works on host memory. sluice_extensions.h has the tables. */

@@ -194,7 +194,7 @@ def test_a_llama_cpp_command_line_becomes_a_config(ini):
         ("bench -p 0 -n 0", "nothing to measure"),
         ("bench -o xml", "md|json|csv"),
         ("perplexity", "-f FILE"),
-        ("perplexity -f a --kl-divergence-base b", "go together"),
+        ("perplexity -f a --kl-divergence", "needs --kl-divergence-base"),
     ],
 )
 def test_wrong_usage(line, cause):

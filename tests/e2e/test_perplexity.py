@@ -62,6 +62,19 @@ def test_a_chunk_longer_than_one_batch_of_logits(tmp_path):
     assert figures("PPL", ours) == pytest.approx(figures("PPL", theirs), rel=1e-4)
 
 
+def test_saved_logits_serve_both_programs(tmp_path):
+    save_model(tmp_path, "qwen3_moe", max_position_embeddings=1024)
+    sluice("convert", tmp_path, tmp_path / "model", "--type", "F32")
+    (tmp_path / "text").write_text(TEXT)
+    base = ("-m", "model", "-c", 64, "--kl-divergence-base", "base")
+    saving = sluice("perplexity", *base, "-f", "text", "--chunks", 2, cwd=tmp_path)
+    assert "add --kl-divergence" in refusal("perplexity", *base, "-f", "text", cwd=tmp_path)
+    ours = sluice("perplexity", *base, "--kl-divergence", cwd=tmp_path)
+    for done in (ours, llama_cpp("llama-perplexity", *base, "--kl-divergence", cwd=tmp_path)):
+        assert abs(figures("Mean +KLD", done)[0]) < 1e-4
+        assert figures(r"Mean PPL\(base\)", done)[0] == pytest.approx(figures("PPL", saving)[0], rel=1e-3)
+
+
 def test_bad_input(folder):
     def refused(content, *flags):
         (folder / "bad").write_bytes(content)
