@@ -5,7 +5,7 @@
 #include "primitives.cuh"
 #include "sluice_extensions.h"
 
-enum { DEVICE_COUNTERS = 16384, DEFAULT_SHARED_BYTES = 48 << 10 };
+enum { DEVICE_COUNTERS = 16384, MOST_GRID_ROWS = 65535, DEFAULT_SHARED_BYTES = 48 << 10 };
 
 struct product_state;
 struct ticket_ring;

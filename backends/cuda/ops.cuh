@@ -5,11 +5,13 @@
 #include "device.cuh"
 
 /* X(name, NAME) */
-#define CUDA_OPS(X)   \
-    X(embed, EMBED)   \
-    X(linear, LINEAR) \
-    X(route, ROUTE)   \
-    X(experts, EXPERTS)
+#define CUDA_OPS(X)                                                                               \
+    X(embed, EMBED)                                                                               \
+    X(linear, LINEAR)                                                                             \
+    X(route, ROUTE)                                                                               \
+    X(experts, EXPERTS)                                                                           \
+    X(norm, NORM) X(rope, ROPE) X(kv_store, KV_STORE) X(attention, ATTENTION) X(combine, COMBINE) \
+        X(slice, SLICE) X(causal_conv, CAUSAL_CONV) X(delta, DELTA)
 
 /* As the backend's `supports` and `run`, with the GPU current. A run's failure goes through `check`. */
 #define DECLARE_OP(name, NAME)                                                              \
@@ -23,6 +25,7 @@ CUDA_OPS(DECLARE_OP)
  * returns how many, or launches nothing and returns 0. Every output must still be written, and may lie where
  * an input, output or scratch of an earlier one of those ops does. */
 size_t fuse_products(cuda_device &device, const sluice_op *ops, size_t count);
+size_t fuse_heads(cuda_device &device, const sluice_op *ops, size_t count);
 
 /* The variants of a GPU of this compute capability, as sluice_device_info lists them. */
 const char *product_variants(int arch);

@@ -12,6 +12,8 @@
 #define DEVICE_FN static __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL_BY(count) PRAGMA(unroll count)
 
 #ifdef __CUDA_ARCH__
 #define CODE_ARCH (__CUDA_ARCH__ / 10)

@@ -6,6 +6,8 @@
 static size_t launch_first(cuda_device &device, const sluice_op *ops, size_t count) {
     if (size_t fused = fuse_products(device, ops, count))
         return fused;
+    if (size_t fused = fuse_heads(device, ops, count))
+        return fused;
     launch_op(device, *ops);
     return 1;
 }

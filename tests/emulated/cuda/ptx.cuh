@@ -7,6 +7,7 @@
 #define DEVICE_FN static inline
 #define UNROLL
 #define NO_UNROLL
+#define UNROLL_BY(count)
 #define CODE_ARCH emulated::arch
 
 namespace emulated {
