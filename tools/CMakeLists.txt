@@ -1,9 +1,10 @@
-pkg_check_modules(TOOL_DEPS REQUIRED IMPORTED_TARGET jansson libedit libutf8proc)
+pkg_check_modules(TOOL_DEPS REQUIRED IMPORTED_TARGET jansson libcrypto libcurl libedit libmicrohttpd libutf8proc)
 
 # Only these commands may include the internal header.
 set_source_files_properties(convert.c synth.c check_backend.c
                             PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/core/internal)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c server/*.c)
 add_executable(sluice ${sources})
-target_link_libraries(sluice PRIVATE libsluice PkgConfig::TOOL_DEPS m)
+target_include_directories(sluice PRIVATE .)
+target_link_libraries(sluice PRIVATE libsluice PkgConfig::TOOL_DEPS Threads::Threads m)

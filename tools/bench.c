@@ -2,6 +2,7 @@
  *
  * ppN times N random tokens in one call, with logits for the last only. tgN times N calls of one random token
  * each, without sampling. "@ dN" runs them after N tokens that are not timed. */
+#include "bench_agents.h"
 #include "bench_batched.h"
 #include "bench_output.h"
 #include "bench_sweep.h"
@@ -25,6 +26,7 @@ static const sluice_option flags[] = {
     {.name = "no-warmup", .help = "skip the short untimed run before each test"},
     {.name = "profile", .help = "show time per op and device, and tokens per expert"},
     BENCH_BATCHED_FLAGS,
+    BENCH_AGENTS_FLAGS,
     {0},
 };
 
@@ -191,6 +193,8 @@ static bool take_turn(const benchmark *b, const char *name, const sweep *s, size
 }
 
 static int run(const cli_call *call, sluice_error *err) {
+    if (bench_agents_asked(call))
+        return bench_agents(call, err);
     benchmark b = {.call = call};
     batched_sweeps batches = {0};
     bool is_batched = cli_given(call, "batched");

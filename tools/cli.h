@@ -13,6 +13,7 @@
 /* clang-format off */
 #define COMMANDS(X) \
     X(run) \
+    X(serve) \
     X(bench) \
     X(plan) \
     X(devices) \

@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +23,7 @@ static struct {
     bool is_visible;
 } bar;
 
+static pthread_mutex_t bar_lock = PTHREAD_MUTEX_INITIALIZER; /* a server logs from many threads */
 static bool is_verbose;
 
 double cli_seconds(void) {
@@ -70,10 +72,16 @@ void *cli_allocate(size_t count, size_t size, sluice_error *err) {
     return memory;
 }
 
-void cli_clear_progress(void) {
+static void clear_bar(void) {
     if (bar.is_visible)
         fputs("\r\033[K", stderr);
     bar.is_visible = false;
+}
+
+void cli_clear_progress(void) {
+    pthread_mutex_lock(&bar_lock);
+    clear_bar();
+    pthread_mutex_unlock(&bar_lock);
 }
 
 void cli_log(const char *format, ...) {
@@ -123,6 +131,7 @@ void cli_progress(const char *job, const char *unit, uint64_t done, uint64_t tot
     char name[sizeof bar.job];
     snprintf(name, sizeof name, "%s", job);
     blank_controls(name);
+    pthread_mutex_lock(&bar_lock);
     if (done < bar.done || strcmp(name, bar.job) != 0) {
         memcpy(bar.job, name, sizeof name);
         bar.first = done;
@@ -131,12 +140,13 @@ void cli_progress(const char *job, const char *unit, uint64_t done, uint64_t tot
     }
     bar.done = done;
     if (done >= total) {
-        cli_clear_progress();
+        clear_bar();
         bar.job[0] = '\0';
     } else if (now >= bar.next_draw) {
         draw_bar(unit, total, now - bar.started);
         bar.next_draw = now + REDRAW_SECONDS;
     }
+    pthread_mutex_unlock(&bar_lock);
 }
 
 static void on_log(void *user, sluice_log_level level, const char *line) {

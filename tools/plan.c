@@ -134,6 +134,10 @@ static bool print_ini(const json_t *plan, const sluice_config *config, sluice_er
         return false;
     if (plan)
         print_summary(plan, "; ");
+    if (sluice_config_get(config, "api-key")) {
+        puts("; The API key is not written. Pass --api-key again, or add api_key under [server].");
+        cli_log("warning: the API key is not written to the file; pass --api-key to `sluice serve` again");
+    }
     printf("; Use this file with --config. What it leaves out is chosen for the machine.\n\n%s", text);
     sluice_free(text);
     return true;

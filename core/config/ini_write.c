@@ -66,7 +66,8 @@ static bool write_setting(writing *w, const setting *s, const char *device) {
                 return false;
         return true;
     }
-    const char *value = s->makes_rules ? NULL : config_given(w->config, s, device);
+    bool is_secret = s == setting_named("api-key"); /* such files are pasted into reports and repositories */
+    const char *value = s->makes_rules || is_secret ? NULL : config_given(w->config, s, device);
     return !value || (s->set == set_path ? write_path : write_pair)(w, s->option.name, value);
 }
 

@@ -77,7 +77,8 @@ SLUICE_API bool sluice_config_set(sluice_config *config, const char *name, const
 /* The last value set, or else the default, or else NULL. It belongs to `config`. */
 SLUICE_API const char *sluice_config_get(const sluice_config *config, const char *name);
 SLUICE_API bool sluice_config_read(sluice_config *config, const char *ini_path, sluice_error *err);
-/* INI text that reads back to the same settings from any folder. Release it with sluice_free. */
+/* INI text that reads back to the same settings from any folder, all but api-key, which is never written.
+ * Release it with sluice_free. */
 SLUICE_API char *sluice_config_ini(const sluice_config *config, sluice_error *err);
 
 /* Vocabularies. */
@@ -134,6 +135,8 @@ typedef struct sluice_chat sluice_chat;
 SLUICE_API sluice_chat *sluice_chat_new(const sluice_vocab *vocab, const sluice_config *config,
                                         sluice_error *err);
 SLUICE_API void sluice_chat_free(sluice_chat *chat);
+/* The template's source, which belongs to `chat`. */
+SLUICE_API const char *sluice_chat_template(const sluice_chat *chat);
 /* `request` is a JSON object of template variables: "messages", and any of "tools", "add_generation_prompt"
  * (true if absent) and the template's own. Control-token text inside them stays text. The caller releases
  * *tokens with sluice_free. */

@@ -17,6 +17,9 @@ static bool compile(sluice_chat *chat, const char *path, gguf_string source, slu
     size_t mark = strlen(BYTE_ORDER_MARK);
     if (source.length >= mark && !memcmp(source.data, BYTE_ORDER_MARK, mark))
         source = (gguf_string){source.data + mark, source.length - mark};
+    chat->source = strndup(source.data, source.length);
+    if (!chat->source)
+        return FAIL_MEMORY(err);
     chat->names_think = memmem(source.data, source.length, THINK_CLOSE, strlen(THINK_CLOSE)) ||
                         memmem(source.data, source.length, THINK_OPEN, strlen(THINK_OPEN));
     chat->compiled = jinja_compile(source.data, source.length, err);
@@ -103,8 +106,13 @@ void sluice_chat_free(sluice_chat *chat) {
     jinja_free(chat->compiled);
     json_decref(chat->defaults);
     pthread_mutex_destroy(&chat->lock);
+    free(chat->source);
     free(chat->name);
     free(chat);
+}
+
+const char *sluice_chat_template(const sluice_chat *chat) {
+    return chat->source;
 }
 
 static bool is_blank(const sluice_vocab *vocab, int32_t token) {

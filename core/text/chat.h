@@ -10,10 +10,10 @@
 /* What a template can render. */
 typedef struct {
     syntax_kind syntax;
-    bool takes_tools;    /* or else the system message must describe them */
-    bool takes_calls;    /* and results; or else they must be written into the content */
-    bool text_arguments; /* rather than an object */
-    bool several_calls;  /* in one message */
+    bool takes_tools;     /* or else the system message must describe them */
+    bool takes_calls;     /* and results; or else they must be written into the content */
+    bool text_arguments;  /* rather than an object */
+    bool several_calls;   /* in one message */
     bool needs_tool_list; /* even an empty one */
     bool first_system, later_system;
     bool repeated_roles;
@@ -25,6 +25,7 @@ struct sluice_chat {
     jinja_template *compiled;
     json_t *defaults;
     char *name; /* of the template, for errors */
+    char *source;
     bool names_think;
 
     /* Found on the first turn, since plain prompts do without them. */

@@ -220,7 +220,7 @@ def test_the_reference_page_equals_the_table():
     assert rows + "\n" == probe("options").stdout, "paste the output of probe-options into docs/options.md"
 
 
-@pytest.mark.parametrize("command", ["run", "bench", "plan", "perplexity"])
+@pytest.mark.parametrize("command", ["run", "serve", "bench", "plan", "perplexity"])
 def test_the_reference_page_has_each_commands_flags(command):
     section = (ROOT / "docs/options.md").read_text().split(f"## {command}\n")[1].split("\n## ")[0]
     own = sluice(command, "--help").stdout.split("  --config")[0]

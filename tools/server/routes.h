@@ -1,0 +1,42 @@
+/* The routes. A handler refuses, writes its answer, or starts a generation. */
+#ifndef SLUICE_SERVER_ROUTES_H
+#define SLUICE_SERVER_ROUTES_H
+
+#include "exchange.h"
+
+typedef struct {
+    const char *path; /* also found with /v1 before it; one that ends with a slash takes any name after it */
+    void (*handle)(exchange *x);
+    bool is_post;
+    bool needs_no_key;
+} route;
+
+/* routes.c: NULL after a refusal. */
+const route *find_route(exchange *x, const char *method, const char *path);
+
+/* chat_completions.c, completions.c */
+void handle_chat_completions(exchange *x);
+void handle_apply_template(exchange *x);
+void handle_completions(exchange *x);
+
+/* messages_request.c */
+void handle_messages(exchange *x);
+void handle_count_tokens(exchange *x);
+
+/* responses_request.c */
+void handle_responses(exchange *x);
+
+/* llama_routes.c */
+void handle_completion(exchange *x);
+void handle_infill(exchange *x);
+void handle_tokenize(exchange *x);
+void handle_detokenize(exchange *x);
+
+/* status.c */
+void handle_health(exchange *x);
+void handle_models(exchange *x);
+void handle_model(exchange *x);
+void handle_props(exchange *x);
+void handle_metrics(exchange *x);
+
+#endif
