@@ -18,7 +18,7 @@ static bool map_descriptor(int fd, const char *path, mapping *out, sluice_error 
     if (data == MAP_FAILED)
         return FAIL_ERRNO(err, "cannot map %s", path);
     uint64_t modified = (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
-    *out = (mapping){data, (size_t)status.st_size, modified};
+    *out = (mapping){data, (size_t)status.st_size, modified, fd};
     return true;
 }
 
@@ -28,14 +28,25 @@ bool file_map(const char *path, mapping *out, sluice_error *err) {
     if (fd < 0)
         return FAIL_ERRNO(err, "cannot open %s", path);
     bool ok = map_descriptor(fd, path, out, err);
-    close(fd);
+    if (!out->data)
+        close(fd);
     return ok;
 }
 
 void file_unmap(mapping *m) {
-    if (m->data)
+    if (m->data) {
         munmap((void *)m->data, m->size);
+        close(m->descriptor);
+    }
     *m = (mapping){0};
+}
+
+void file_drop(const mapping *m, uint64_t offset, uint64_t bytes, bool from_cache) {
+    /* From the start of a huge page, since the cache keeps any page that is dropped only in part. */
+    uint64_t begin = offset / (2 * MIB) * (2 * MIB), length = offset + bytes - begin;
+    madvise((void *)(m->data + begin), length, MADV_DONTNEED);
+    if (from_cache)
+        posix_fadvise(m->descriptor, (off_t)begin, (off_t)length, POSIX_FADV_DONTNEED);
 }
 
 bool file_read(const char *path, size_t limit, buffer *out, sluice_error *err) {

@@ -5,12 +5,17 @@
 #include "config/rules.h"
 #include "sluice_service.h"
 
+typedef enum { CACHE_AUTO, CACHE_OFF, CACHE_SIZED } cache_setting;
+
 /* A [device NAME] section. The planner refuses one whose device is not there. */
 typedef struct {
     const char *name;    /* in lower case */
     const char *origin;  /* "FILE:LINE" or the flag, to start an error with */
     const char *kernels; /* its variant; NULL: the best */
     uint64_t memory;     /* all that we may take there; 0: automatic */
+    cache_setting expert_cache;
+    uint64_t expert_cache_bytes;
+    bool maps_weights;
 } device_settings;
 
 struct sluice_config {
@@ -24,6 +29,8 @@ struct sluice_config {
     uint32_t key_format, value_format; /* of the KV cache */
     bool mlock;
     bool no_mmap;
+    double
+        streamed_share; /* of the experts in host memory that a prompt sends to the GPU; negative: the best */
 
     const char *devices; /* names between commas; NULL: all */
     const char *machine; /* a file that describes the devices; NULL: the real ones */

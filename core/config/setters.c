@@ -195,10 +195,39 @@ bool set_memory(assignment *a, sluice_error *err) {
 }
 
 bool set_expert_cache(assignment *a, sluice_error *err) {
-    uint64_t bytes;
-    if (same_name(a->value, "auto") || same_name(a->value, "off"))
-        return true;
-    if (!parse_size(a->value, &bytes, err))
+    uint64_t bytes = 0;
+    cache_setting cache = same_name(a->value, "auto")  ? CACHE_AUTO
+                          : same_name(a->value, "off") ? CACHE_OFF
+                                                       : CACHE_SIZED;
+    if (cache == CACHE_SIZED && !parse_size(a->value, &bytes, err))
         return false;
-    return strcmp(a->device, "cpu") != 0 || FAIL(err, "only a GPU has a cache of experts; use auto or off");
+    if (cache == CACHE_SIZED && !strcmp(a->device, "cpu"))
+        return FAIL(err, "only a GPU has a cache of experts; name one, as in cuda0=4GiB");
+    device_settings *settings = config_device(a->config, a->device, a->origin, err);
+    if (settings) {
+        settings->expert_cache = cache;
+        settings->expert_cache_bytes = bytes;
+    }
+    return settings;
+}
+
+bool set_weights(assignment *a, sluice_error *err) {
+    device_settings *settings =
+        set_choice(a, err) ? config_device(a->config, a->device, a->origin, err) : NULL;
+    if (settings)
+        settings->maps_weights = same_name(a->value, "mapped");
+    return settings;
+}
+
+bool set_host_experts(assignment *a, sluice_error *err) {
+    char *end;
+    double share = strtod(a->value, &end) / 100;
+    if (end == a->value || strcmp(end + strspn(end, BLANKS), "%") != 0) {
+        if (!set_choice(a, err))
+            return false;
+        share = same_name(a->value, "auto") ? -1 : same_name(a->value, "stream");
+    } else if (!(share >= 0 && share <= 1)) {
+        return FAIL(err, "a share lies between 0%% and 100%%, not at %.100s", a->value);
+    }
+    return store(a, &share, sizeof share);
 }

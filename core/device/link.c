@@ -43,6 +43,7 @@ struct device_link {
     uint64_t reading_bytes, reading_used;
     pending_read reads[MOST_READS];
     size_t read_count;
+    uint64_t last_tickets[SLUICE_QUEUES];
 };
 
 static bool device_failed(const device *d, const char *doing, sluice_fault *fault, sluice_error *err) {
@@ -198,8 +199,12 @@ bool link_signal(device_link *link, sluice_queue queue, uint64_t *ticket, sluice
     uint64_t issued = 0;
     if (d->queues && !d->queues->signal(d->handle, queue, &issued, &fault))
         return device_failed(d, "start its work", &fault, err);
-    *ticket = issued;
+    *ticket = link->last_tickets[queue] = issued;
     return true;
+}
+
+uint64_t link_last_ticket(const device_link *link, sluice_queue queue) {
+    return link->last_tickets[queue];
 }
 
 bool link_wait(device_link *link, sluice_queue queue, uint64_t ticket, sluice_error *err) {

@@ -63,6 +63,7 @@ bool link_queue_copy(device_link *link, sluice_queue queue, place to, place from
 
 /* As the queues extension. Ticket 0 is always reached, and is all that a synchronous device gives. */
 bool link_signal(device_link *link, sluice_queue queue, uint64_t *ticket, sluice_error *err);
+uint64_t link_last_ticket(const device_link *link, sluice_queue queue);
 bool link_wait(device_link *link, sluice_queue queue, uint64_t ticket, sluice_error *err);
 bool link_order(device_link *link, sluice_queue queue, uint64_t ticket_of_other, sluice_error *err);
 /* Waits for all that both queues were given, and drops reads that were not finished. */

@@ -1,9 +1,8 @@
 /* The engine: cuts its inputs into passes, fills the graph's ports and collects the logits. */
 #include "base/log.h"
 #include "graph/executor.h"
-#include "placement/plan.h"
+
 #include "state/sequences.h"
-#include "weights/residence.h"
 
 #include <stdlib.h>
 
@@ -17,11 +16,14 @@ typedef struct {
 struct sluice_engine {
     const sluice_model *model;
     plan plan;
-    residence weights;
+
     executor executor;
     sequences sequences;
     input_cursor *cursors; /* one for each input of the call in progress */
     sluice_engine_info info;
+    /* The background pass, in the long lane. Its count is 0 if there is none. */
+    sluice_input background;
+    input_cursor background_cursor;
 };
 
 static bool start(sluice_engine *engine, const sluice_config *config, sluice_error *err) {
@@ -35,17 +37,15 @@ static bool start(sluice_engine *engine, const sluice_config *config, sluice_err
     engine->info = (sluice_engine_info){.context = (int32_t)p->capacity.context,
                                         .sequences = (int32_t)p->capacity.sequences,
                                         .chunk = (int32_t)p->capacity.chunk,
+                                        .short_chunk = (int32_t)short_chunk(p->capacity),
                                         .threads = devices_threads(p->devices, false),
                                         .threads_batch = devices_threads(p->devices, true),
                                         .devices = plan_device_names(p, err),
                                         .needs_snapshots = model_has_state(engine->model, STATE_WINDOW) ||
                                                            model_has_state(engine->model, STATE_RECURRENT)};
     engine->cursors = allocate(p->capacity.sequences, sizeof *engine->cursors, err);
-    return engine->info.devices && engine->cursors &&
-           sequences_init(&engine->sequences, engine->model, &p->graph, p->capacity, err) &&
-           residence_init(&engine->weights, engine->model->file, engine->model->runs, config->no_mmap,
-                          config->mlock, err) &&
-           executor_init(&engine->executor, &p->graph, p->layout, engine->weights.shards, err);
+    return engine->info.devices && engine->cursors && executor_init(&engine->executor, p, config, err) &&
+           sequences_init(&engine->sequences, &engine->executor, err);
 }
 
 sluice_engine *sluice_engine_new(const sluice_model *model, const sluice_config *config, sluice_error *err) {
@@ -63,7 +63,7 @@ void sluice_engine_free(sluice_engine *engine) {
     if (!engine)
         return;
     executor_free(&engine->executor);
-    residence_free(&engine->weights);
+
     sequences_free(&engine->sequences);
     plan_free(&engine->plan);
     free(engine->cursors);
@@ -82,13 +82,26 @@ int32_t sluice_engine_length(const sluice_engine *engine, int32_t sequence) {
     return has_sequence(engine, sequence) ? engine->sequences.each[sequence].length : 0;
 }
 
+static bool is_in_background(const sluice_engine *engine, int32_t sequence) {
+    return engine->background.count && engine->background.sequence == sequence;
+}
+
 int32_t sluice_engine_truncate(sluice_engine *engine, int32_t sequence, int32_t length) {
+    int32_t present = sluice_engine_length(engine, sequence);
+    if (is_in_background(engine, sequence) && length < present) {
+        length = MIN(length, present - (int32_t)engine->background.count);
+        engine->background.count = 0;
+    }
     return has_sequence(engine, sequence) ? sequences_truncate(&engine->sequences, sequence, length) : 0;
 }
 
 void sluice_engine_snapshot(sluice_engine *engine, int32_t sequence) {
-    if (has_sequence(engine, sequence))
+    if (has_sequence(engine, sequence) && !is_in_background(engine, sequence))
         sequences_snapshot(&engine->sequences, sequence);
+}
+
+bool sluice_engine_trace(sluice_engine *engine, bool on, sluice_error *err) {
+    return profile_trace(&engine->executor.profile, on, err);
 }
 
 char *sluice_profile_report(sluice_engine *engine, sluice_error *err) {
@@ -102,6 +115,8 @@ static bool check_inputs(const sluice_engine *engine, const sluice_input *inputs
         if (!has_sequence(engine, in->sequence))
             return FAIL(err, "there is no sequence %d; raise --parallel from %d", in->sequence,
                         engine->info.sequences);
+        if (is_in_background(engine, in->sequence))
+            return FAIL(err, "sequence %d is in a background pass", in->sequence);
         for (const sluice_input *earlier = inputs; earlier < in; earlier++)
             if (earlier->sequence == in->sequence)
                 return FAIL(err, "sequence %d has two inputs in one call", in->sequence);
@@ -120,37 +135,37 @@ static bool check_inputs(const sluice_engine *engine, const sluice_input *inputs
     return true;
 }
 
-/* Appends a token to its sequence, as this row of the pass. */
-static void add_token(sluice_engine *engine, int32_t sequence, int32_t token, uint32_t row) {
+/* Appends a token to its sequence, as this row of the lane's pass. */
+static void add_token(sluice_engine *engine, lane at, int32_t sequence, int32_t token, uint32_t row) {
     const model_ports *ports = &engine->plan.ports;
     int32_t position = sluice_engine_length(engine, sequence), slots[CACHE_KINDS];
     sequences_append(&engine->sequences, sequence, slots);
-    ((int32_t *)graph_address(ports->tokens))[row] = token;
+    ((int32_t *)graph_address(ports->tokens, at))[row] = token;
     for (size_t kind = 0; kind < CACHE_KINDS; kind++) {
         const cache_ports *cache = &ports->caches[kind];
         if (!sluice_present(&cache->slots))
             continue;
-        ((int32_t *)graph_address(cache->slots))[row] = slots[kind];
+        ((int32_t *)graph_address(cache->slots, at))[row] = slots[kind];
         rope_turns(&engine->model->ropes[kind], position,
-                   (float *)graph_address(cache->turns) + (size_t)row * cache->turns.shape[0]);
+                   (float *)graph_address(cache->turns, at) + (size_t)row * cache->turns.shape[0]);
     }
 }
 
-static void show_pages(const sluice_engine *engine, int32_t sequence) {
+static void show_pages(const sluice_engine *engine, lane at, int32_t sequence) {
     size_t count = howmany(sluice_engine_length(engine, sequence), SLUICE_PAGE_TOKENS);
     for (size_t kind = 0; kind < CACHE_KINDS; kind++) {
         sluice_tensor port = engine->plan.ports.caches[kind].pages;
         if (sluice_present(&port))
-            memcpy((int32_t *)graph_address(port) + (size_t)sequence * port.shape[0],
+            memcpy((int32_t *)graph_address(port, at) + (size_t)sequence * port.shape[0],
                    kv_pages_row(&engine->sequences.caches[kind], sequence), count * sizeof(int32_t));
     }
 }
 
 /* Adds to the pass as much of one input as `limit` tokens and the room for logits allow. */
-static void add_to_pass(sluice_engine *engine, const sluice_input *in, input_cursor *cursor, uint32_t limit,
-                        pass_size *size) {
+static void add_to_pass(sluice_engine *engine, lane at, const sluice_input *in, input_cursor *cursor,
+                        uint32_t limit, pass_size *size) {
     const model_ports *ports = &engine->plan.ports;
-    int32_t *output_rows = graph_address(ports->output_rows);
+    int32_t *output_rows = graph_address(ports->output_rows, at);
     uint32_t *row = &size->rows[PER_TOKEN], *output = &size->rows[PER_OUTPUT];
     sluice_span span = {.first = (int32_t)*row,
                         .position = sluice_engine_length(engine, in->sequence),
@@ -158,24 +173,36 @@ static void add_to_pass(sluice_engine *engine, const sluice_input *in, input_cur
     cursor->outputs_in_pass = 0;
     for (; cursor->done < in->count && *row < limit; cursor->done++, span.count++, ++*row) {
         if (in->count - cursor->done <= in->outputs) {
-            if (*output == engine->plan.capacity.outputs)
+            if (*output == engine->plan.graph.capacity[at].rows[PER_OUTPUT])
                 break;
             output_rows[(*output)++] = (int32_t)*row;
             cursor->outputs_in_pass++;
         }
-        add_token(engine, in->sequence, in->tokens[cursor->done], *row);
+        add_token(engine, at, in->sequence, in->tokens[cursor->done], *row);
     }
     if (!span.count)
         return;
-    ((sluice_span *)graph_address(ports->spans))[size->rows[PER_SPAN]++] = span;
-    show_pages(engine, in->sequence);
+    ((sluice_span *)graph_address(ports->spans, at))[size->rows[PER_SPAN]++] = span;
+    show_pages(engine, at, in->sequence);
 }
 
-static void collect_logits(sluice_engine *engine, const sluice_input *inputs, size_t count) {
-    const float *logits = graph_address(engine->plan.ports.logits);
+/* Fills the lane's ports with up to `limit` tokens, and returns how many. */
+static uint32_t begin_pass(sluice_engine *engine, lane at, const sluice_input *inputs, input_cursor *cursors,
+                           size_t count, uint32_t limit) {
+    pass_size size = {0};
+    for (size_t i = 0; i < count; i++)
+        add_to_pass(engine, at, &inputs[i], &cursors[i], limit, &size);
+    const sluice_span *first = graph_address(engine->plan.ports.spans, at);
+    executor_begin(&engine->executor, at, size, (uint32_t)first->position);
+    return size.rows[PER_TOKEN];
+}
+
+static void end_pass(sluice_engine *engine, lane at, const sluice_input *inputs, input_cursor *cursors,
+                     size_t count) {
+    const float *logits = graph_address(engine->plan.ports.logits, at);
     size_t width = engine->model->dims.vocabulary;
     for (size_t i = 0; i < count; i++) {
-        input_cursor *cursor = &engine->cursors[i];
+        input_cursor *cursor = &cursors[i];
         if (!cursor->outputs_in_pass)
             continue;
         memcpy(inputs[i].logits + cursor->outputs_done * width, logits,
@@ -183,25 +210,19 @@ static void collect_logits(sluice_engine *engine, const sluice_input *inputs, si
         logits += cursor->outputs_in_pass * width;
         cursor->outputs_done += cursor->outputs_in_pass;
     }
+    const sluice_span *spans = graph_address(engine->plan.ports.spans, at);
+    for (uint32_t i = 0; i < engine->executor.passes[at].size.rows[PER_SPAN]; i++)
+        sequences_recycle(&engine->sequences, spans[i].sequence);
 }
 
-/* Runs the next pass and counts its tokens off *left. */
-static bool run_pass(sluice_engine *engine, const sluice_input *inputs, size_t count, size_t *left,
-                     sluice_error *err) {
-    /* Passes of equal size, since a short last one would read all the weights for a few tokens. */
-    size_t passes = howmany(*left, engine->plan.capacity.chunk);
-    pass_size size = {0};
+/* The short lane is the one with recordings, so it takes whatever it can hold. */
+static lane lane_for(const sluice_engine *engine, const sluice_input *inputs, size_t count, size_t tokens) {
+    const uint32_t *room = engine->plan.graph.capacity[LANE_SHORT].rows;
+    size_t outputs = 0;
     for (size_t i = 0; i < count; i++)
-        add_to_pass(engine, &inputs[i], &engine->cursors[i], (uint32_t)howmany(*left, passes), &size);
-    *left -= size.rows[PER_TOKEN];
-    const sluice_span *spans = graph_address(engine->plan.ports.spans);
-    devices_use_threads(engine->plan.devices, size.rows[PER_TOKEN] > size.rows[PER_SPAN]);
-    if (!executor_run(&engine->executor, size, (uint32_t)spans->position, err))
-        return false;
-    collect_logits(engine, inputs, count);
-    for (uint32_t i = 0; i < size.rows[PER_SPAN]; i++)
-        sequences_recycle(&engine->sequences, spans[i].sequence);
-    return true;
+        outputs += inputs[i].outputs;
+    bool is_short = tokens <= room[PER_TOKEN] && outputs <= room[PER_OUTPUT];
+    return is_short || engine->background.count ? LANE_SHORT : LANE_LONG;
 }
 
 bool sluice_engine_eval(sluice_engine *engine, const sluice_input *inputs, size_t count, sluice_error *err) {
@@ -209,9 +230,16 @@ bool sluice_engine_eval(sluice_engine *engine, const sluice_input *inputs, size_
     if (!check_inputs(engine, inputs, count, &total, err))
         return false;
     memset(engine->cursors, 0, count * sizeof *engine->cursors);
+    lane at = lane_for(engine, inputs, count, total);
+    uint32_t chunk = engine->plan.graph.capacity[at].rows[PER_TOKEN];
     bool ok = true;
     for (size_t left = total; ok && left;) {
-        ok = run_pass(engine, inputs, count, &left, err);
+        /* Passes of equal size, since a short last one would read all the weights for a few tokens. */
+        left -= begin_pass(engine, at, inputs, engine->cursors, count,
+                           (uint32_t)howmany(left, howmany(left, chunk)));
+        ok = executor_run(&engine->executor, at, false, err);
+        if (ok)
+            end_pass(engine, at, inputs, engine->cursors, count);
         if (ok && total > (size_t)engine->info.chunk)
             log_progress("reading the prompt", "tokens", total - left, total);
     }
@@ -221,4 +249,37 @@ bool sluice_engine_eval(sluice_engine *engine, const sluice_input *inputs, size_
                                sluice_engine_length(engine, sequence) - (int32_t)engine->cursors[i].done);
     }
     return ok;
+}
+
+bool sluice_engine_begin(sluice_engine *engine, const sluice_input *input, sluice_error *err) {
+    const model_capacity *most = &engine->plan.capacity;
+    size_t total;
+    if (engine->background.count)
+        return FAIL(err, "a background pass is under way already");
+    if (!check_inputs(engine, input, 1, &total, err))
+        return false;
+    if (!total || total > most->chunk || input->outputs > most->outputs)
+        return FAIL(err, "a background pass takes 1 to %u tokens, and gives logits for up to %u", most->chunk,
+                    most->outputs);
+    engine->background = *input;
+    engine->background_cursor = (input_cursor){0};
+    begin_pass(engine, LANE_LONG, input, &engine->background_cursor, 1, most->chunk);
+    return true;
+}
+
+bool sluice_engine_advance(sluice_engine *engine, double *done, sluice_error *err) {
+    sluice_input *input = &engine->background;
+    if (!input->count)
+        return FAIL(err, "no background pass is under way");
+    if (!executor_run(&engine->executor, LANE_LONG, true, err)) {
+        sluice_engine_truncate(engine, input->sequence, sluice_engine_length(engine, input->sequence) - 1);
+        return false;
+    }
+    const graph_node *next = engine->executor.passes[LANE_LONG].next;
+    *done = next ? (double)next->layer / engine->model->dims.layers : 1;
+    if (!next) {
+        end_pass(engine, LANE_LONG, input, &engine->background_cursor, 1);
+        input->count = 0;
+    }
+    return true;
 }

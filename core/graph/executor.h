@@ -1,22 +1,40 @@
-/* Runs a placed graph: owns its memory and hands each op to its device. A pass allocates nothing. */
+/* Runs a placed graph: owns its memory and hands each op to its device. A pass allocates nothing, and all of
+ * it is driven from the calling thread; devices with queues work on meanwhile. */
 #ifndef SLUICE_GRAPH_EXECUTOR_H
 #define SLUICE_GRAPH_EXECUTOR_H
 
-#include "base/region.h"
-#include "graph/layout.h"
-#include "graph/profile.h"
+#include "graph/pass.h"
+#include "graph/storage.h"
+#include "placement/plan.h"
+#include "weights/read_ahead.h"
 
 typedef struct {
-    graph *graph;
-    region state, work;
+    plan *plan;
+    storage storage;
+    read_ahead *reader; /* NULL unless the weights exceed the memory */
     profile profile;
+    pass passes[LANES];
+    uint64_t *layer_tickets; /* for each site: the end of the layer that was queued last */
+    uint32_t *loads;         /* room for one routing's tokens per expert */
+    uint32_t *ids;           /* and for its ids, from a device */
 } executor;
 
-/* `shards` has the address of each shard of the model file. Call executor_free even after a failure. */
-bool executor_init(executor *e, graph *g, graph_layout layout, const uint8_t *const *shards,
-                   sluice_error *err);
+/* Starts from a zeroed executor. Call executor_free even after a failure. */
+bool executor_init(executor *e, plan *p, const sluice_config *config, sluice_error *err);
 void executor_free(executor *e);
-/* The ports are filled already. `depth`, the tokens before this pass, is for the profile. */
-bool executor_run(executor *e, pass_size size, uint32_t depth, sluice_error *err);
+
+/* Replaces the lane's pass. Its ports are filled already; `depth` is the tokens before it. */
+void executor_begin(executor *e, lane in, pass_size size, uint32_t depth);
+/* Runs the rest of the pass, or only its next layer. After a failure the pass is over. */
+bool executor_run(executor *e, lane in, bool one_layer, sluice_error *err);
+
+/* Byte ranges of a VALUE_STATE, wherever it lies, in order with the passes. What is read is there on return.
+ */
+bool executor_copy_state(executor *e, const graph_value *state, uint64_t to, uint64_t from, uint64_t bytes,
+                         sluice_error *err);
+bool executor_read_state(executor *e, void *to, const graph_value *state, uint64_t from, uint64_t bytes,
+                         sluice_error *err);
+bool executor_write_state(executor *e, const graph_value *state, uint64_t to, const void *from,
+                          uint64_t bytes, sluice_error *err);
 
 #endif

@@ -204,7 +204,10 @@ SLUICE_API char *sluice_devices_report(const sluice_config *config, sluice_error
 /* Where each tensor would go, the memory on each device and the predicted speed. Reads no weights. */
 SLUICE_API char *sluice_plan_report(const sluice_model *model, const sluice_config *config,
                                     sluice_error *err);
-/* Time per op and device, and tokens per expert, since the last such report. */
+/* While tracing, queued work on GPUs is timed too, at some cost in speed, and the profile has a Chrome trace.
+ */
+SLUICE_API bool sluice_engine_trace(sluice_engine *engine, bool on, sluice_error *err);
+/* Time per op, device and link, and tokens per expert, since the last such report. */
 SLUICE_API char *sluice_profile_report(sluice_engine *engine, sluice_error *err);
 
 /* Sampling. */

@@ -44,8 +44,8 @@ static sluice_tensor cache(model_builder *b, uint32_t format, uint32_t window) {
                    "a %s KV cache needs heads of a multiple of %u, and this model's are of %u; use f16",
                    info->name, info->block, d->head_size);
     uint32_t pages = pages_in_pool(b->capacity, window);
-    return graph_cache(b->graph, tensor_make(format, d->head_size, SLUICE_PAGE_TOKENS * d->kv_heads, pages),
-                       pages == pages_in_pool(b->capacity, 0));
+    return graph_fixed(b->graph, VALUE_STATE,
+                       tensor_make(format, d->head_size, SLUICE_PAGE_TOKENS * d->kv_heads, pages));
 }
 
 static sluice_tensor attend(model_builder *b, heads h, attention_style style) {

@@ -15,9 +15,14 @@ void block_ports(model_builder *b) {
     graph *g = b->graph;
     model_capacity most = b->capacity;
     g->layer = -1;
-    g->capacity = (pass_size){{[PER_TOKEN] = most.chunk,
-                               [PER_OUTPUT] = most.outputs,
-                               [PER_SPAN] = MIN(most.sequences, most.chunk)}};
+    g->capacity[LANE_LONG] = (pass_size){{[PER_TOKEN] = most.chunk,
+                                          [PER_OUTPUT] = most.outputs,
+                                          [PER_SPAN] = MIN(most.sequences, most.chunk)}};
+    uint32_t few = short_chunk(most);
+    g->capacity[LANE_SHORT] =
+        (pass_size){{[PER_TOKEN] = few,
+                     [PER_OUTPUT] = MIN(most.outputs, MIN(few, MAX(most.sequences, SHORT_OUTPUTS))),
+                     [PER_SPAN] = MIN(most.sequences, few)}};
     b->ports.tokens = graph_rows(g, VALUE_PORT, SLUICE_I32, 1, PER_TOKEN);
     b->ports.spans = graph_rows(g, VALUE_PORT, SLUICE_I32, sizeof(sluice_span) / sizeof(int32_t), PER_SPAN);
     for (state_kind kind = 0; kind < CACHE_KINDS; kind++)

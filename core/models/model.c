@@ -50,7 +50,7 @@ bool model_build(const sluice_model *model, model_capacity capacity, graph *g, m
     block_ports(&b);
     model->architecture->build(&b);
     *ports = b.ports;
-    return !g->failed || FAIL(err, "%s", g->error.message);
+    return graph_ok(g, err);
 }
 
 static bool in_draft_layer(const dimensions *d, const char *name) {

@@ -1,114 +1,57 @@
-/* Choosing a device for each op. An op goes where the rules put its weights; the rest go to the first device
- * that takes them. */
+/* Choosing a site for each op: by the rules, and then by the choice. An op that neither puts anywhere goes to
+ * the first device on host memory that takes it, and so does one that a GPU declines. */
 #include "placement/plan.h"
 
-#include <stdlib.h>
-#include <strings.h>
-
-typedef struct {
-    const device *device; /* NULL for a rule about a GPU that is not there */
-    bool matched;
-} rule_state;
+#include "experts/split.h"
 
 typedef struct {
     plan *plan;
     const sluice_config *config;
-    rule_state *states;
+    const choice *choice;
+    site *router; /* of the latest route op */
     sluice_error *err;
 } assigner;
 
-const device *plan_find_device(const plan *p, const char *name) {
-    bool any_gpu = !strncmp(name, "gpu", 3) && !name[3 + strspn(name + 3, "0123456789")];
-    long gpus_to_skip = any_gpu ? strtol(name + 3, NULL, 10) : -1;
-    for (size_t i = 0; i < devices_count(p->devices); i++) {
-        const device *d = devices_at(p->devices, i);
-        if (!strcasecmp(d->info.name, name) || (d->info.kind == SLUICE_DEVICE_GPU && gpus_to_skip-- == 0))
-            return d;
+/* The share that has a layer, or NULL. Sets whether it has the layer's experts too. */
+static const share *share_of_layer(const assigner *a, uint32_t layer, bool *resident) {
+    const choice *c = a->choice;
+    uint32_t layers = a->plan->model->dims.layers, end = 0;
+    const share *found = NULL;
+    for (size_t i = 1; !found && i < c->count; i++) {
+        end += c->shares[i].layers;
+        found = layer < end ? &c->shares[i] : NULL;
     }
-    return NULL;
+    if (!found && c->count && layers - layer <= c->shares[0].layers) {
+        found = c->shares;
+        end = layers;
+    }
+    *resident = found && end - layer <= found->resident;
+    return found;
 }
 
-static bool refuse_device(const plan *p, const char *origin, const char *name, sluice_error *err) {
-    FAIL(err, "%s: there is no device '%s' in use; the devices are:", origin, name);
-    for (size_t i = 0; i < devices_count(p->devices); i++)
-        FAIL(err, "%s %s", err->message, devices_at(p->devices, i)->info.name);
-    return false;
+/* NULL for host memory. */
+static site *chosen_site(const assigner *a, const graph_node *node, bool *resident) {
+    const choice *c = a->choice;
+    *resident = false;
+    if (node->layer >= 0) {
+        const share *s = share_of_layer(a, (uint32_t)node->layer, resident);
+        return s ? s->site : NULL;
+    }
+    return c->count && c->shares[0].layers && (node->role == ROLE_OUTPUT || c->embeds) ? c->shares[0].site
+                                                                                       : NULL;
 }
 
-static bool find_devices(assigner *a) {
-    const sluice_config *config = a->config;
-    for (size_t i = 0; i < config->device_settings_count; i++) {
-        const device_settings *settings = &config->device_settings[i];
-        if (!plan_find_device(a->plan, settings->name))
-            return refuse_device(a->plan, settings->origin, settings->name, a->err);
-    }
-    for (size_t i = 0; i < config->rule_count; i++) {
-        const placement_rule *rule = &config->rules[i];
-        a->states[i].device = plan_find_device(a->plan, rule->device);
-        if (!a->states[i].device && !rule->optional)
-            return refuse_device(a->plan, rule->origin, rule->device, a->err);
-    }
-    return true;
-}
-
-static bool check_single_experts(assigner *a, size_t index, const rule_state *others) {
-    const placement_rule *rule = &a->config->rules[index];
-    uint32_t experts = a->plan->model->dims.experts;
-    for (size_t i = 0; i < rule->experts.count; i++) {
-        index_range range = rule->experts.ranges[i];
-        if ((uint32_t)(range.last == INT32_MAX ? range.first : range.last) >= experts)
-            return FAIL(a->err, "%s: the model's experts are numbered 0 to %u", rule->origin, experts - 1);
-    }
-    if (a->states[index].device != (others ? others->device : devices_at(a->plan->devices, 0)))
-        return FAIL(a->err,
-                    "%s: one layer's experts cannot be split between devices; place them all together",
-                    rule->origin);
-    return true;
-}
-
-/* Sets *ruled to the last rule that matches, if any does. */
-static bool apply_rules(assigner *a, const graph_node *node, const char *tensor, const rule_state **ruled) {
-    for (size_t i = 0; i < a->config->rule_count; i++) {
-        const placement_rule *rule = &a->config->rules[i];
-        if (!a->states[i].device || (rule->role == ROLE_PATTERN && !*tensor) ||
-            !rule_matches(rule, tensor, node->layer, (int)a->plan->model->dims.layers, node->role))
-            continue;
-        a->states[i].matched = true;
-        if (rule->experts.count && !check_single_experts(a, i, *ruled))
-            return false;
-        *ruled = &a->states[i];
-    }
-    return true;
-}
-
-static bool deciding_rule(assigner *a, const graph_node *node, const rule_state **ruled) {
-    const char *decided_by = NULL;
-    bool has_weights = false;
-    for (size_t i = 0; i < op_describe(node->op.kind)->operand_count; i++) {
-        const graph_value *value = graph_operand(node, i);
-        const rule_state *rule = NULL;
-        if (!value || !value->weight)
-            continue;
-        has_weights = true;
-        if (!apply_rules(a, node, value->weight->name, &rule))
-            return false;
-        if (rule && decided_by && rule->device != (*ruled)->device)
-            return FAIL(a->err,
-                        "%s: the rules put %s on %s and %s on %s, but one op reads both; place them together",
-                        a->config->rules[MAX(rule, *ruled) - a->states].origin, decided_by,
-                        (*ruled)->device->info.name, value->weight->name, rule->device->info.name);
-        if (rule) {
-            *ruled = rule;
-            decided_by = value->weight->name;
-        }
-    }
-    return has_weights || apply_rules(a, node, "", ruled);
+static site *wanted_site(const assigner *a, const graph_node *node, const ruling *rule, bool *resident) {
+    site *chosen = chosen_site(a, node, resident);
+    if (rule->any_gpu)
+        return chosen ? chosen : a->choice->shares[0].site;
+    return rule->site ? rule->site : chosen;
 }
 
 static bool note_declined(plan *p, declined_ops note, sluice_error *err) {
     declined_ops *notes = (declined_ops *)p->declined.data;
     for (size_t i = 0; i < p->declined.size / sizeof note; i++)
-        if (notes[i].device == note.device && notes[i].kind == note.kind &&
+        if (notes[i].site == note.site && notes[i].kind == note.kind &&
             !strcmp(notes[i].reason.message, note.reason.message)) {
             notes[i].count++;
             return true;
@@ -116,45 +59,112 @@ static bool note_declined(plan *p, declined_ops note, sluice_error *err) {
     return buffer_append(&p->declined, &note, sizeof note, err);
 }
 
-static bool assign_node(assigner *a, graph_node *node) {
-    const rule_state *rule = NULL;
-    if (!deciding_rule(a, node, &rule))
+/* Leaves the node as it was if the site declines. */
+static bool offer(assigner *a, graph_node *node, site *s, sluice_fault *why_not) {
+    return graph_offer(&a->plan->graph, node, s, why_not) ||
+           note_declined(a->plan, (declined_ops){s, node->op.kind, *why_not, 1}, a->err);
+}
+
+static bool assign_node(assigner *a, graph_node *node, site *wanted) {
+    plan *p = a->plan;
+    sluice_fault why_not;
+    node->site = NULL;
+    if (wanted && !offer(a, node, wanted, &why_not))
         return false;
-    const device *ruled = rule ? rule->device : NULL;
-    sluice_op op;
-    graph_bind(node, a->plan->graph.capacity, &op);
-    declined_ops note = {.kind = op.kind, .count = 1};
-    uint64_t scratch_bytes;
-    size_t count = devices_count(a->plan->devices);
-    for (size_t i = 0; i < count; i++) {
-        note.device = devices_at(a->plan->devices, i);
-        if (ruled && ruled != note.device && i + 1 < count) /* the last, the CPU, takes what is declined */
-            continue;
-        if (device_supports(note.device, &op, &scratch_bytes, &note.reason)) {
-            node->device = note.device;
-            return tensor_scratch(scratch_bytes, &node->op.scratch, a->err);
-        }
-        if (!note_declined(a->plan, note, a->err))
+    for (site *s = p->sites; !node->site && s <= p->cpu; s++) {
+        bool may_have_it = s == p->cpu || (!site_home(s) && (!wanted || site_home(wanted)));
+        if (may_have_it && s != wanted && !offer(a, node, s, &why_not))
             return false;
     }
-    return FAIL(a->err, "no device can run this model's %s op: %s", op_describe(op.kind)->name,
-                note.reason.message);
+    return node->site || FAIL(a->err, "no device can run this model's %s op: %s",
+                              op_describe(node->op.kind)->name, why_not.message);
 }
 
-/* -cmoe asks for nothing when the model is dense, and llama.cpp lets it pass. */
-static bool must_match(const placement_rule *rule) {
-    return !rule->optional && (rule->source == RULE_FROM_FILE || rule->role != ROLE_EXPERTS);
+/* The two share a cache, so they must share a memory. */
+static bool assign_cache_users(assigner *a, graph_node *store, graph_node *attention, site *wanted) {
+    if (!assign_node(a, attention, wanted) ||
+        !assign_node(a, store, wanted && site_home(wanted) ? site_home(attention->site) : wanted))
+        return false;
+    return site_home(store->site) == site_home(attention->site) || assign_node(a, attention, NULL);
 }
 
-bool plan_assign(plan *p, const sluice_config *config, sluice_error *err) {
-    assigner a = {p, config, allocate(config->rule_count, sizeof(rule_state), err), err};
-    bool ok = a.states && find_devices(&a);
-    for (graph_node *node = p->graph.nodes; ok && node; node = node->next)
-        ok = assign_node(&a, node);
-    for (size_t i = 0; ok && i < config->rule_count; i++)
-        if (!a.states[i].matched && must_match(&config->rules[i]))
-            ok = FAIL(err, "%s: this rule matches no tensor of the model, whose layers are 0 to %u",
-                      config->rules[i].origin, p->model->dims.layers - 1);
-    free(a.states);
+static bool takes(assigner *a, const graph_node *node, site *s, bool *taken) {
+    graph_node trial = *node;
+    sluice_fault why_not;
+    trial.site = NULL;
+    bool ok = offer(a, &trial, s, &why_not);
+    *taken = trial.site;
     return ok;
+}
+
+/* Each expert's site, with NULL for the CPU, which also gets those that their own sites decline. */
+static site **expert_homes(assigner *a, const graph_node *node, const ruling *rule, site *others) {
+    plan *p = a->plan;
+    uint32_t experts = p->model->dims.experts;
+    site **homes = graph_alloc(&p->graph, experts, sizeof(void *));
+    if (!graph_ok(&p->graph, a->err))
+        return NULL;
+    for (site *s = p->sites; s < p->cpu; s++) {
+        bool asked = false, taken = false;
+        for (uint32_t e = 0; e < experts; e++) {
+            if ((rule->experts[e] ? rule->experts[e] : others) != s)
+                continue;
+            if (!asked && !takes(a, node, s, &taken))
+                return NULL;
+            asked = true;
+            homes[e] = taken ? s : NULL;
+        }
+    }
+    return homes;
+}
+
+static uint32_t count_at(site *const *homes, uint32_t experts, const site *s) {
+    uint32_t count = 0;
+    for (uint32_t e = 0; e < experts; e++)
+        count += (homes ? homes[e] : NULL) == s;
+    return count;
+}
+
+/* Experts in host memory belong to the GPU that routes them, if that has slots or some of them for good. */
+static bool assign_experts(assigner *a, graph_node *node, const ruling *rule) {
+    plan *p = a->plan;
+    uint32_t experts = p->model->dims.experts;
+    bool resident;
+    site *wanted = wanted_site(a, node, rule, &resident), *gpu = site_home(a->router), **homes = NULL;
+    wanted = rule->site || (resident && wanted == gpu) ? wanted : NULL;
+    if (rule->experts) {
+        homes = expert_homes(a, node, rule, wanted);
+        if (!homes)
+            return false;
+        wanted = count_at(homes, experts, homes[0]) == experts && homes[0] ? homes[0] : p->cpu;
+    }
+    if (wanted && wanted != p->cpu)
+        return assign_node(a, node, wanted);
+    bool taken = false;
+    if (gpu && !takes(a, node, gpu, &taken))
+        return false;
+    split_count(node, taken ? gpu : p->cpu, homes);
+    if (taken && (gpu->pool.slots || count_at(homes, experts, gpu)))
+        split_mark(&p->graph, node, gpu, homes, a->config->streamed_share);
+    else if (count_at(homes, experts, NULL) < experts)
+        split_mark(&p->graph, node, p->cpu, homes, 0);
+    else
+        return assign_node(a, node, wanted);
+    return true;
+}
+
+bool plan_assign(plan *p, const sluice_config *config, const choice *c, sluice_error *err) {
+    assigner a = {p, config, c, p->cpu, err};
+    const ruling *rule = p->rulings;
+    bool ok = true, resident;
+    for (graph_node *node = p->graph.nodes; ok && node; node = node->next, rule++) {
+        if (node->op.kind == SLUICE_OP_KV_STORE)
+            ok = assign_cache_users(&a, node, node->next, wanted_site(&a, node->next, rule + 1, &resident));
+        else if (node->op.kind == SLUICE_OP_EXPERTS && node->role == ROLE_EXPERTS)
+            ok = assign_experts(&a, node, rule);
+        else if (!node->site)
+            ok = assign_node(&a, node, wanted_site(&a, node, rule, &resident));
+        a.router = node->op.kind == SLUICE_OP_ROUTE ? node->site : a.router;
+    }
+    return ok && graph_ok(&p->graph, err);
 }

@@ -1,21 +1,15 @@
-/* Sizing a plan so that it fits in memory. */
+/* A plan's life, and the building of one choice. */
 #include "placement/plan.h"
 
 #include "base/log.h"
-#include "base/machine.h"
+#include "experts/split.h"
+#include "graph/partition.h"
 
-#include <inttypes.h>
+enum { OUTPUTS_PER_PASS = 256 };
 
-enum {
-    DEFAULT_CHUNK = 2048,
-    OUTPUTS_PER_PASS = 256,
-    LEAST_DEFAULT_CONTEXT = 4096, /* even where the weights alone fill the memory */
-    MOST_CONTEXT = 1 << 24,
-    SPARE_BYTES = 512 << 20, /* left to the rest of the machine when the context is ours to choose */
-};
-
-static bool plan_for_context(plan *p, const sluice_config *config, uint32_t context, sluice_error *err) {
-    uint32_t chunk = MIN((uint32_t)config_chunk(config, DEFAULT_CHUNK), context);
+static bool build_model(plan *p, const sluice_config *config, uint32_t context, uint32_t chunk,
+                        sluice_error *err) {
+    chunk = MIN((uint32_t)config_chunk(config, (int32_t)chunk), context);
     p->capacity = (model_capacity){.chunk = chunk,
                                    .outputs = MIN(chunk, OUTPUTS_PER_PASS),
                                    .sequences = (uint32_t)config->parallel,
@@ -24,95 +18,100 @@ static bool plan_for_context(plan *p, const sluice_config *config, uint32_t cont
                                    .value_format = config->value_format};
     graph_free(&p->graph);
     buffer_free(&p->declined);
-    return model_build(p->model, p->capacity, &p->graph, &p->ports, err) && plan_assign(p, config, err) &&
-           graph_lay_out(&p->graph, &p->layout, err);
+    return model_build(p->model, p->capacity, &p->graph, &p->ports, err);
 }
 
-/* All devices work on host memory, so the smallest limit given for any of them holds. */
-static const device_settings *tightest_limit(const sluice_config *config) {
-    const device_settings *tightest = NULL;
-    for (size_t i = 0; i < config->device_settings_count; i++) {
-        const device_settings *settings = &config->device_settings[i];
-        if (settings->memory && (!tightest || settings->memory < tightest->memory))
-            tightest = settings;
-    }
-    return tightest;
-}
-
-/* The longest context, up to the present one, that leaves the weights room to stay in memory. */
-static uint32_t affordable_context(const plan *p, uint64_t spare) {
-    const graph_layout *layout = &p->layout;
-    uint64_t fixed = p->model->info.bytes + layout->work_bytes + layout->state_bytes - layout->growing_bytes;
-    double room = (double)p->budget - (double)(fixed + spare);
-    double tokens = room / (double)MAX(layout->growing_bytes, 1) * p->capacity.context;
-    if (tokens >= p->capacity.context)
-        return p->capacity.context;
-    return MIN(p->capacity.context, (uint32_t)MAX(tokens, LEAST_DEFAULT_CONTEXT) / 1024 * 1024);
-}
-
-static bool check_fit(const plan *p, const sluice_config *config, const device_settings *limit,
-                      sluice_error *err) {
-    /* Mapped weights need not fit, as the system reads them again, unless the user set a limit. */
-    bool held = config->no_mmap || config->mlock || limit;
-    uint64_t own = p->layout.state_bytes + p->layout.work_bytes, all = own + p->model->info.bytes;
-    uint64_t needed = held ? all : own;
-    if (needed > p->budget) {
-        FAIL(err,
-             "the plan does not fit: %sthe KV cache for %u tokens and the working memory take %.2f GiB of "
-             "%.2f GiB, "
-             "%" PRIu64 " bytes too many; lower -c or -ub",
-             held ? "the weights, " : "", p->capacity.context, (double)needed / GIB, (double)p->budget / GIB,
-             needed - p->budget);
-        return limit && FAIL_WITHIN(err, "%s", limit->origin);
-    }
-    if (all > p->budget)
-        log_line(SLUICE_LOG_WARNING,
-                 "the model needs up to %.1f GiB and %.1f GiB are available, so weights may be read from "
-                 "disk again and again",
-                 (double)all / GIB, (double)p->budget / GIB);
+bool plan_build(plan *p, const sluice_config *config, const choice *c, sluice_error *err) {
+    for (site *s = p->sites; s <= p->cpu; s++)
+        s->pool = (expert_pool){.caches = s->settings.expert_cache != CACHE_OFF};
+    for (size_t i = 0; i < c->count; i++)
+        c->shares[i].site->pool.slots = c->shares[i].slots;
+    p->layout = (graph_layout){0};
+    if (!build_model(p, config, c->context, c->chunk, err) || !plan_assign(p, config, c, err))
+        return false;
+    for (site *s = p->sites; s <= p->cpu; s++)
+        s->pool.slots = MIN(s->pool.slots, s->pool.movable);
+    if (!graph_partition(&p->graph, err) || !splits_build(&p->graph, p->cpu, err) ||
+        !graph_lay_out(&p->graph, &p->layout, err))
+        return false;
+    plan_staging(p, config);
     return true;
 }
 
-bool plan_make(plan *p, const sluice_model *model, const sluice_config *config, sluice_error *err) {
-    const device_settings *limit = tightest_limit(config);
-    *p = (plan){.model = model, .budget = limit ? limit->memory : machine_available_memory()};
-    uint32_t context = config->context ? (uint32_t)config->context : MIN(model->dims.context, MOST_CONTEXT);
+static bool open_sites(plan *p, const sluice_config *config, sluice_error *err) {
     p->devices = devices_open(config, err);
-    if (!p->devices || !plan_for_context(p, config, context, err))
+    p->site_count = p->devices ? devices_count(p->devices) : 0;
+    p->sites = p->devices ? arena_alloc(&p->memory, p->site_count, sizeof *p->sites, err) : NULL;
+    if (!p->sites)
         return false;
-    uint32_t affordable = affordable_context(p, limit ? 0 : SPARE_BYTES);
-    if (!config->context && affordable < context) {
+    for (size_t i = 0; i < p->site_count; i++)
+        p->sites[i].device = devices_at(p->devices, i);
+    p->cpu = &p->sites[p->site_count - 1];
+    return true;
+}
+
+static void tell_user(const plan *p, const sluice_config *config) {
+    uint32_t trained = p->model->dims.context;
+    if (!config->context && p->capacity.context < trained)
         log_line(SLUICE_LOG_INFO,
-                 "using a context of %u of the model's %u tokens, to fit in memory; -c sets it", affordable,
-                 model->dims.context);
-        if (!plan_for_context(p, config, affordable, err))
+                 "using a context of %u of the model's %u tokens, to fit in memory; -c sets it",
+                 p->capacity.context, trained);
+    if (p->capacity.context / p->capacity.sequences > trained)
+        log_line(SLUICE_LOG_WARNING, "the model was trained on %u tokens; text beyond that will be poor",
+                 trained);
+    if (p->exceeds_memory)
+        log_line(
+            SLUICE_LOG_WARNING,
+            "the model needs more than the %.1f GiB that are available, so weights will be read from disk "
+            "again and again",
+            (double)p->budget / GIB);
+    const declined_ops *notes = (const declined_ops *)p->declined.data;
+    for (size_t i = 0; i < p->declined.size / sizeof *notes; i++)
+        if (notes[i].site->device->memory)
+            log_line(SLUICE_LOG_WARNING, "%s leaves %s to the CPU: %s", notes[i].site->device->info.name,
+                     op_describe(notes[i].kind)->name, notes[i].reason.message);
+    for (const site *s = p->sites; s < p->cpu; s++)
+        if (s->left_out)
+            log_line(SLUICE_LOG_INFO, "not using %s: %s", s->device->info.name, s->left_out);
+}
+
+bool plan_make(plan *p, const sluice_model *model, const sluice_config *config, sluice_error *err) {
+    *p = (plan){.model = model};
+    if (!open_sites(p, config, err) || !build_model(p, config, 1, 1, err) ||
+        !plan_read_rules(p, config, err) || !plan_find_budgets(p, config, err) ||
+        !plan_search(p, config, err) || !plan_check_fit(p, config, err))
+        return false;
+    for (site *s = p->sites; s < p->cpu; s++) {
+        s->left_out = plan_uses(p, s) ? NULL : s->left_out;
+        /* The policy shares experts out by these rates. */
+        if (s->pool.slots && !(plan_measure(p, s, err) && plan_measure(p, p->cpu, err)))
             return false;
     }
-    if (context / p->capacity.sequences > model->dims.context)
-        log_line(SLUICE_LOG_WARNING, "the model was trained on %u tokens; text beyond that will be poor",
-                 model->dims.context);
-    return check_fit(p, config, limit, err);
+    tell_user(p, config);
+    return true;
 }
 
 void plan_free(plan *p) {
     graph_free(&p->graph);
     buffer_free(&p->declined);
+    arena_free(&p->memory);
     devices_close(p->devices);
 }
 
-bool plan_uses(const plan *p, const device *d) {
-    const graph_node *node = p->graph.nodes;
-    while (node && node->device != d)
-        node = node->next;
-    return node;
+bool plan_uses(const plan *p, const site *s) {
+    for (const graph_node *node = p->graph.nodes; node; node = node->next)
+        for (const graph_node *part = node; part; part = graph_next_part(node, part))
+            if (part->site == s)
+                return true;
+    return false;
 }
 
 const char *plan_device_names(plan *p, sluice_error *err) {
     const char *names = "";
-    for (size_t i = 0; names && i < devices_count(p->devices); i++) {
-        const device *d = devices_at(p->devices, i);
-        if (plan_uses(p, d))
-            names = arena_printf(&p->graph.memory, err, d->variant ? "%s%s%s (%s)" : "%s%s%s%.0s", names,
+    for (const site *s = p->sites; names && s <= p->cpu; s++) {
+        const device *d = s->device;
+        if (plan_uses(p, s))
+            names = arena_printf(&p->memory, err, d->variant ? "%s%s%s (%s)" : "%s%s%s%.0s", names,
                                  *names ? ", " : "", d->info.name, d->variant ? d->variant : "");
     }
     return names;

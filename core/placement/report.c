@@ -1,43 +1,74 @@
 /* A plan as JSON, with its predicted speed. */
 #include "base/report.h"
-#include "device/rates.h"
+#include "experts/split.h"
 #include "placement/plan.h"
-
-#include <stdlib.h>
 
 enum { PREDICTED_PROMPT = 2048 };
 
-/* The first node that reads a weight decides where it is listed, since a tied embedding has two. */
-static bool first_reader(const plan *p, const graph_value *value, bool *seen) {
-    bool *flag = &seen[value->weight - p->model->file->tensors];
-    return !*flag && (*flag = true);
-}
-
-static json_t *describe_tensor(const graph_node *node, const gguf_tensor *t) {
-    return json_pack("{so si ss ss sI ss}", "name", report_string(t->name), "layer", node->layer, "role",
-                     role_name(node->role), "type", t->format->name, "bytes", (json_int_t)t->bytes, "device",
-                     node->device->info.name);
-}
-
-/* Also adds the device's tensors to *tensors. */
-static json_t *describe_device(const plan *p, const device *d, bool *seen, json_t **tensors) {
-    json_int_t weights = 0, state = 0;
-    for (const graph_node *node = p->graph.nodes; node; node = node->next) {
-        for (size_t i = 0; node->device == d && i < op_describe(node->op.kind)->operand_count; i++) {
-            const graph_value *value = graph_operand(node, i);
-            if (value && value->kind == VALUE_STATE && value->last_use == node) {
-                state += (json_int_t)value->bytes;
-            } else if (value && value->weight && first_reader(p, value, seen)) {
-                weights += (json_int_t)value->bytes;
-                report_append(tensors, describe_tensor(node, value->weight));
-            }
+/* The numbers of the experts that are pinned to each site. */
+static json_t *describe_pinned(const expert_split *s) {
+    json_t *sites = json_object();
+    for (uint32_t e = 0; sites && e < s->experts; e++) {
+        const char *name = s->homes[e] ? s->homes[e]->device->info.name : NULL;
+        if (name && ((!json_object_get(sites, name) && json_object_set_new(sites, name, json_array())) ||
+                     json_array_append_new(json_object_get(sites, name), json_integer(e)))) {
+            json_decref(sites);
+            sites = NULL;
         }
     }
-    /* Working memory is shared, and counted with the CPU. */
-    json_int_t work = d == plan_find_device(p, "cpu") ? (json_int_t)p->layout.work_bytes : 0;
-    return json_pack("{ss so sI sI sI sI}", "name", d->info.name, "variant", report_string(d->variant),
-                     "weights_bytes", weights, "kv_bytes", state, "scratch_bytes", work, "budget_bytes",
-                     (json_int_t)p->budget);
+    return sites;
+}
+
+/* Shared experts are listed with the CPU, in whose memory they are stored. */
+static json_t *describe_tensor(const graph_node *node, const site *holder, const gguf_tensor *t) {
+    json_t *tensor = json_pack("{so si ss ss sI ss}", "name", report_string(t->name), "layer", node->layer,
+                               "role", role_name(node->role), "type", t->format->name, "bytes",
+                               (json_int_t)t->bytes, "device", holder->device->info.name);
+    const expert_split *s = node->split;
+    if (!s || !json_object_update_new(tensor,
+                                      json_pack("{ss? so}", "moves_to",
+                                                node->site->pool.slots ? node->site->device->info.name : NULL,
+                                                "pinned", describe_pinned(s))))
+        return tensor;
+    json_decref(tensor);
+    return NULL;
+}
+
+/* Adds the site's tensors to the list, and counts what its own ops read. */
+static memory_use list_tensors(const plan *p, const site *s, json_t **tensors) {
+    memory_use use = {0};
+    for (const graph_node *node = p->graph.nodes; node; node = node->next) {
+        const graph_node *reader = node->split ? node->split->cpu : node;
+        graph_value *values[MOST_OPERANDS + 1];
+        size_t count = reader->site == s ? graph_values_of(reader, values) : 0;
+        for (size_t i = 0; i < count; i++) {
+            const graph_value *value = values[i];
+            if (value->kind == VALUE_STATE && value->last_use == node)
+                use.state += value->bytes[LANE_LONG];
+            if (!value->weight || value->repeats || (i && value == values[i - 1]))
+                continue;
+            use.weights += value->weight->bytes;
+            report_append(tensors, describe_tensor(node, s, value->weight));
+        }
+    }
+    return use;
+}
+
+static json_t *describe_site(const plan *p, site *s, json_t **tensors) {
+    memory_use use = list_tensors(p, s, tensors);
+    if (site_home(s))
+        use = plan_memory(p, s);
+    /* The working memory of all that work on host memory is counted with the CPU. */
+    if (s == p->cpu) {
+        use.work = plan_memory(p, NULL).work;
+        use.weights = MIN(use.weights, plan_memory(p, NULL).weights);
+    }
+    return json_pack("{ss so sI sI sI sI si si sI sb so}", "name", s->device->info.name, "variant",
+                     report_string(s->device->variant), "weights_bytes", (json_int_t)use.weights, "kv_bytes",
+                     (json_int_t)use.state, "scratch_bytes", (json_int_t)use.work, "expert_cache_bytes",
+                     (json_int_t)use.cache, "expert_slots", (int)s->pool.slots, "host_experts",
+                     (int)s->pool.movable, "budget_bytes", (json_int_t)s->budget, "unified",
+                     s->memory.unified, "left_out", report_string(s->left_out));
 }
 
 static json_t *describe_declined(const plan *p) {
@@ -45,59 +76,32 @@ static json_t *describe_declined(const plan *p) {
     const declined_ops *notes = (const declined_ops *)p->declined.data;
     for (size_t i = 0; i < p->declined.size / sizeof *notes; i++)
         report_append(&list, json_pack("{ss ss si so}", "op", op_describe(notes[i].kind)->name, "device",
-                                       notes[i].device->info.name, "count", notes[i].count, "reason",
+                                       notes[i].site->device->info.name, "count", notes[i].count, "reason",
                                        report_string(notes[i].reason.message)));
     return list;
 }
 
-/* An op takes as long as its arithmetic or its reading, whichever is slower. */
-static double predict_pass(const plan *p, const device *d, device_rates rates, uint32_t tokens,
-                           uint32_t depth) {
-    double seconds = 0;
-    for (const graph_node *node = p->graph.nodes; node; node = node->next) {
-        sluice_op op;
-        if (node->device != d || !graph_bind(node, (pass_size){{tokens, 1, 1}}, &op))
-            continue;
-        op_cost cost = op_describe(op.kind)->cost(&op, depth);
-        double rate = op.kind == SLUICE_OP_ATTENTION ? rates.attention_operations_per_second
-                                                     : rates.operations_per_second;
-        seconds += MAX(rate > 0 ? cost.operations / rate : 0,
-                       rates.bytes_per_second > 0 ? cost.bytes / rates.bytes_per_second : 0);
-    }
-    return seconds;
+static double predicted_rate(const plan *p, uint32_t tokens) {
+    double seconds = plan_predict(p, tokens);
+    return seconds > 0 ? tokens / seconds : 0;
 }
 
-static bool predict(const plan *p, json_t **prediction, sluice_error *err) {
-    uint32_t prompt = MIN(PREDICTED_PROMPT, p->capacity.context), chunk = p->capacity.chunk;
-    double prefill = 0, decode = 0;
-    for (size_t i = 0; i < devices_count(p->devices); i++) {
-        const device *d = devices_at(p->devices, i);
-        device_rates rates;
-        if (!plan_uses(p, d))
-            continue;
-        if (!device_measure(p->devices, d, &rates, err))
-            return false;
-        for (uint32_t done = 0; done < prompt; done += chunk)
-            prefill += predict_pass(p, d, rates, MIN(chunk, prompt - done), done);
-        decode += predict_pass(p, d, rates, 1, 0);
-    }
-    *prediction = json_pack("{si sf sf}", "prompt_tokens", (int)prompt, "prefill_ts",
-                            prefill > 0 ? prompt / prefill : 0, "decode_ts", decode > 0 ? 1 / decode : 0);
-    return true;
+static json_t *describe_prediction(const plan *p) {
+    static const uint32_t lengths[] = {32, 128, 512, PREDICTED_PROMPT, 10240};
+    uint32_t prompt = MIN(PREDICTED_PROMPT, p->capacity.context);
+    json_t *prompts = json_array();
+    for (size_t i = 0; i < COUNT_OF(lengths) && lengths[i] <= p->capacity.context; i++)
+        report_append(&prompts,
+                      json_pack("{si sf}", "tokens", (int)lengths[i], "ts", predicted_rate(p, lengths[i])));
+    return json_pack("{si sf sf so}", "prompt_tokens", (int)prompt, "prefill_ts", predicted_rate(p, prompt),
+                     "decode_ts", predicted_rate(p, 1), "prompts", prompts);
 }
 
 static char *describe_plan(const plan *p, sluice_error *err) {
     const sluice_model_info *model = &p->model->info;
-    json_t *prediction;
-    bool *seen = allocate(p->model->file->tensor_count, sizeof *seen, err);
-    if (!seen || !predict(p, &prediction, err)) {
-        free(seen);
-        return NULL;
-    }
     json_t *devices = json_array(), *tensors = json_array();
-    for (size_t i = 0; i < devices_count(p->devices); i++)
-        report_append(&devices, describe_device(p, devices_at(p->devices, i), seen, &tensors));
-    free(seen);
+    for (site *s = p->sites; s <= p->cpu; s++)
+        report_append(&devices, describe_site(p, s, &tensors));
     return report_text(json_pack("{s{so ss ss si sI sI} si si si si so so so so}", "model", "path",
                                  report_string(model->path), "architecture", model->architecture, "file_type",
                                  model->file_type, "layers", model->layers, "bytes", (json_int_t)model->bytes,
@@ -105,13 +109,14 @@ static char *describe_plan(const plan *p, sluice_error *err) {
                                  (int)p->capacity.context, "sequences", (int)p->capacity.sequences, "chunk",
                                  (int)p->capacity.chunk, "threads", devices_threads(p->devices, false),
                                  "devices", devices, "tensors", tensors, "declined", describe_declined(p),
-                                 "predicted", prediction),
+                                 "predicted", describe_prediction(p)),
                        err);
 }
 
 char *sluice_plan_report(const sluice_model *model, const sluice_config *config, sluice_error *err) {
     plan p;
-    char *text = plan_make(&p, model, config, err) ? describe_plan(&p, err) : NULL;
+    char *text =
+        plan_make(&p, model, config, err) && plan_measure_used(&p, err) ? describe_plan(&p, err) : NULL;
     plan_free(&p);
     return text;
 }

@@ -15,6 +15,13 @@ typedef struct {
     uint32_t key_format, value_format; /* of the KV caches */
 } model_capacity;
 
+/* A short pass has room for so many tokens, and for the logits of each sequence or of so many tokens. */
+enum { SHORT_CHUNK = 256, SHORT_OUTPUTS = 16 };
+
+static inline uint32_t short_chunk(model_capacity c) {
+    return MIN(c.chunk, SHORT_CHUNK);
+}
+
 /* The width of a page table. */
 static inline uint32_t pages_per_sequence(model_capacity c) {
     return howmany(c.context, SLUICE_PAGE_TOKENS);
@@ -26,8 +33,9 @@ static inline uint32_t pages_in_pool(model_capacity c, uint32_t window) {
     /* A run of tokens may begin and end within a page, and so may each sequence's share of a chunk. */
     uint64_t present = howmany(window + REWIND_TOKENS, SLUICE_PAGE_TOKENS) + 2;
     uint64_t snapshot = howmany(window, SLUICE_PAGE_TOKENS) + 1;
+    uint32_t in_passes = c.chunk + (c.sequences > 1 ? short_chunk(c) : 0);
     uint64_t windowed =
-        c.sequences * (present + SLUICE_SNAPSHOTS * snapshot) + howmany(c.chunk, SLUICE_PAGE_TOKENS);
+        c.sequences * (present + SLUICE_SNAPSHOTS * snapshot) + howmany(in_passes, SLUICE_PAGE_TOKENS);
     return (uint32_t)(window ? MIN(full, windowed) : full);
 }
 

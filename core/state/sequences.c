@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
-bool sequences_init(sequences *s, const sluice_model *model, const graph *g, model_capacity capacity,
-                    sluice_error *err) {
+bool sequences_init(sequences *s, executor *e, sluice_error *err) {
+    const sluice_model *model = e->plan->model;
+    model_capacity capacity = e->plan->capacity;
     *s = (sequences){.each = allocate(capacity.sequences, sizeof *s->each, err),
                      .count = (int32_t)capacity.sequences,
-                     .recurrent = model_has_state(model, STATE_RECURRENT) ? g : NULL};
+                     .executor = e,
+                     .recurrent = model_has_state(model, STATE_RECURRENT)};
     uint32_t window = model_has_state(model, STATE_WINDOW) ? model->dims.window : 0;
     return s->each && kv_pages_init(&s->caches[STATE_FULL], capacity, 0, err) &&
            kv_pages_init(&s->caches[STATE_WINDOW], capacity, window, err);
@@ -34,14 +36,15 @@ static size_t snapshot_row(const sequences *s, int32_t sequence, size_t snapshot
     return s->count + (size_t)sequence * SLUICE_SNAPSHOTS + snapshot;
 }
 
-static void copy_recurrent_rows(const sequences *s, size_t to, size_t from) {
-    for (const graph_value *value = s->recurrent->values; value; value = value->next) {
-        if (!value->recurrent_row_bytes)
-            continue;
-        char *rows = (char *)value->buffer + value->offset;
-        memcpy(rows + to * value->recurrent_row_bytes, rows + from * value->recurrent_row_bytes,
-               value->recurrent_row_bytes);
+/* A failure costs only the snapshot. If the device is lost, the next pass says so. */
+static bool copy_recurrent_rows(const sequences *s, size_t to, size_t from) {
+    sluice_error ignored;
+    for (const graph_value *value = s->executor->plan->graph.values; value; value = value->next) {
+        uint64_t bytes = value->recurrent_row_bytes;
+        if (bytes && !executor_copy_state(s->executor, value, to * bytes, from * bytes, bytes, &ignored))
+            return false;
     }
+    return true;
 }
 
 /* A snapshot is always of a beginning of the present text, and later tokens never overwrite its slots. So a
@@ -55,9 +58,8 @@ void sequences_snapshot(sequences *s, int32_t sequence) {
         if (state->snapshots[i] < state->snapshots[earliest])
             earliest = i;
     }
-    state->snapshots[earliest] = state->length;
-    if (s->recurrent)
-        copy_recurrent_rows(s, snapshot_row(s, sequence, earliest), sequence);
+    bool taken = !s->recurrent || copy_recurrent_rows(s, snapshot_row(s, sequence, earliest), sequence);
+    state->snapshots[earliest] = taken ? state->length : 0;
     sequences_recycle(s, sequence);
 }
 
@@ -71,9 +73,7 @@ static int32_t restore_recurrent(const sequences *s, int32_t sequence, int32_t l
             kept = snapshots[i];
             latest = i;
         }
-    if (kept)
-        copy_recurrent_rows(s, sequence, snapshot_row(s, sequence, latest));
-    return kept;
+    return kept && copy_recurrent_rows(s, sequence, snapshot_row(s, sequence, latest)) ? kept : 0;
 }
 
 int32_t sequences_truncate(sequences *s, int32_t sequence, int32_t length) {

@@ -3,7 +3,7 @@
 #ifndef SLUICE_STATE_SEQUENCES_H
 #define SLUICE_STATE_SEQUENCES_H
 
-#include "models/model.h"
+#include "graph/executor.h"
 #include "state/kv_pages.h"
 
 typedef struct {
@@ -16,12 +16,12 @@ typedef struct {
     int32_t count;
     int32_t held; /* tokens, over all sequences */
     kv_pages caches[CACHE_KINDS];
-    const graph *recurrent; /* the graph, if it has recurrent states */
+    executor *executor;
+    bool recurrent; /* the model has such states */
 } sequences;
 
-/* `g` is the model's graph for this capacity. Call sequences_free even after a failure. */
-bool sequences_init(sequences *s, const sluice_model *model, const graph *g, model_capacity capacity,
-                    sluice_error *err);
+/* Call sequences_free even after a failure. */
+bool sequences_init(sequences *s, executor *e, sluice_error *err);
 void sequences_free(sequences *s);
 /* Lengthens a sequence by one token, for which there must be room, and gives its slot in each cache. */
 void sequences_append(sequences *s, int32_t sequence, int32_t slots[CACHE_KINDS]);

@@ -13,7 +13,7 @@ static void copy_tensor(const mapping *shard, const gguf_tensor *t, uint8_t *cop
     for (uint64_t at = t->offset, end = at + t->bytes; at < end;) {
         uint64_t piece = at / PIECE_BYTES * PIECE_BYTES, size = MIN(piece + PIECE_BYTES, end) - at;
         memcpy(copy + at, shard->data + at, size);
-        madvise((void *)(shard->data + piece), MIN(PIECE_BYTES, shard->size - piece), MADV_DONTNEED);
+        file_drop(shard, piece, MIN(PIECE_BYTES, shard->size - piece), false);
         at += size;
     }
 }

@@ -62,7 +62,7 @@ static void pad_to(size_t size) {
 }
 
 static bool parse(void) {
-    mapping bytes = {(const uint8_t *)t.bytes.data, t.bytes.size};
+    mapping bytes = {.data = (const uint8_t *)t.bytes.data, .size = t.bytes.size};
     return gguf_parse_shard(&bytes, 5, &t.memory, &t.file, &t.tensors, &t.err);
 }
 

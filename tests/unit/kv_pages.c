@@ -22,7 +22,10 @@ static void start(record *r, int32_t context, int32_t count, int32_t window) {
         .layers = 2, .window = window, .states = {STATE_FULL, window ? STATE_WINDOW : STATE_FULL}};
     *r = (record){.capacity = {.chunk = CHUNK, .sequences = count, .context = context}, .window = window};
     sluice_error err;
-    cr_assert(sequences_init(&r->s, &model, NULL, r->capacity, &err));
+    static plan planned;
+    static executor unused = {.plan = &planned};
+    planned = (plan){.model = &model, .capacity = r->capacity};
+    cr_assert(sequences_init(&r->s, &unused, &err));
     r->kv = &r->s.caches[window ? STATE_WINDOW : STATE_FULL];
     r->slots = r->kv->free_count * PAGE;
     r->owners = calloc(r->slots, sizeof *r->owners);
@@ -64,7 +67,7 @@ static void cut(record *r, int32_t sequence, int32_t length) {
         cr_assert_fail("%d tokens of %d were kept, with a snapshot at %d", kept, length, *snapshot);
 }
 
-static void pass(record *r, unsigned *seed) {
+static void run_pass(record *r, unsigned *seed) {
     int32_t before[MOST_SEQUENCES] = {0};
     for (int32_t sequence = 0; sequence < r->s.count; sequence++)
         before[sequence] = r->s.each[sequence].length;
@@ -84,13 +87,13 @@ static void append_and_cut(int32_t context, int32_t count, int32_t window) {
     unsigned seed = 1;
     for (int round = 0; round < 2000; round++) {
         int32_t sequence = rand_r(&seed) % count, length = r.s.each[sequence].length;
-        int choice = rand_r(&seed) % (window ? 30 : 3);
-        if (choice < 2)
+        int action = rand_r(&seed) % (window ? 30 : 3);
+        if (action < 2)
             cut(&r, sequence, rand_r(&seed) % (length + 1));
-        else if (choice < 10)
+        else if (action < 10)
             sequences_snapshot(&r.s, sequence);
-        r.snapshots[sequence] = choice >= 2 && choice < 10 ? length : r.snapshots[sequence];
-        pass(&r, &seed);
+        r.snapshots[sequence] = action >= 2 && action < 10 ? length : r.snapshots[sequence];
+        run_pass(&r, &seed);
     }
     finish(&r);
 }

@@ -1,0 +1,34 @@
+/* A pass under way, and the steps that it is made of, each entered in the profile. */
+#ifndef SLUICE_GRAPH_PASS_H
+#define SLUICE_GRAPH_PASS_H
+
+#include "graph/profile.h"
+
+typedef struct {
+    lane lane;
+    pass_size size;
+    uint32_t depth; /* tokens before the pass, in its first sequence */
+    profile *profile;
+    const graph_node *next; /* NULL once it has ended */
+    /* Predicted time of the work queued since a layer's experts were last uploaded: the link is idle as long.
+     */
+    double link_idle_seconds;
+} pass;
+
+/* Whether it reads more than one token of some sequence. */
+static inline bool pass_reads_prompt(const pass *p) {
+    return p->size.rows[PER_TOKEN] > p->size.rows[PER_SPAN];
+}
+
+/* Runs or queues a node's op, as `op` has it. `share` is how much of the op's usual work that is. */
+bool pass_run_op(pass *p, const graph_node *node, const sluice_op *op, double share, sluice_error *err);
+/* The same for an op as the graph has it, or a copy. A copy to the host is whole only after
+ * pass_finish_reads. */
+bool pass_run(pass *p, const graph_node *node, sluice_error *err);
+bool pass_finish_reads(pass *p, const site *s, sluice_error *err);
+/* Blocks until the site's compute queue has reached a ticket. */
+bool pass_wait(pass *p, const site *s, uint64_t ticket, sluice_error *err);
+/* Counts the tokens of each expert, from ids in host memory. */
+void count_loads(const sluice_tensor *ids, uint32_t experts, uint32_t *loads);
+
+#endif

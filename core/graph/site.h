@@ -1,0 +1,43 @@
+/* A site: a device with the part that a plan gives it. */
+#ifndef SLUICE_GRAPH_SITE_H
+#define SLUICE_GRAPH_SITE_H
+
+#include "device/link.h"
+#include "device/rates.h"
+
+/* Room on a device for single experts, of any layer. */
+typedef struct {
+    uint32_t pinned;  /* experts that rules put there */
+    uint32_t movable; /* experts in host memory that may come there, for a pass or for longer */
+    uint32_t slots;   /* for those */
+    uint64_t slot_bytes, pinned_bytes;
+    bool caches; /* an expert stays after its layer has run */
+    struct graph_value *value;
+} expert_pool;
+
+typedef struct site site;
+struct site {
+    const device *device;
+    sluice_memory_info memory;
+    device_settings settings;
+    uint64_t budget;
+    bool mapped; /* its ops read the weights where they lie in host memory */
+    bool measured;
+    device_rates rates;
+
+    expert_pool pool;
+    uint64_t staging_bytes;
+    bool imports_experts; /* those in host memory, so that they are uploaded without staging */
+    const char *left_out; /* why it is given nothing, or NULL */
+
+    /* While an executor has it. */
+    device_link *link;
+    struct expert_cache *cache;
+};
+
+/* Where a site's values lie: with the site itself, or in host memory, which is NULL. */
+static inline site *site_home(site *s) {
+    return s->device->memory ? s : NULL;
+}
+
+#endif
