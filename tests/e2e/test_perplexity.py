@@ -66,7 +66,7 @@ def test_saved_logits_serve_both_programs(tmp_path):
     save_model(tmp_path, "qwen3_moe", max_position_embeddings=1024)
     sluice("convert", tmp_path, tmp_path / "model", "--type", "F32")
     (tmp_path / "text").write_text(TEXT)
-    base = ("-m", "model", "-c", 64, "--kl-divergence-base", "base")
+    base = ("-m", "model", "-c", 128, "--kl-divergence-base", "base")
     saving = sluice("perplexity", *base, "-f", "text", "--chunks", 2, cwd=tmp_path)
     assert "add --kl-divergence" in refusal("perplexity", *base, "-f", "text", cwd=tmp_path)
     ours = sluice("perplexity", *base, "--kl-divergence", cwd=tmp_path)

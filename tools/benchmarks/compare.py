@@ -11,10 +11,13 @@ import statistics
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 SLUICE = "sluice"
 Rates = dict[str, dict[str, list[float]]]  # test, then program, then every rate measured
+Measure = Callable[[list[str]], list[tuple[str, float]]]  # a command's tests, with their tokens per second
 
 
 def named_command(text: str) -> tuple[str, list[str]]:
@@ -24,27 +27,50 @@ def named_command(text: str) -> tuple[str, list[str]]:
     return name, shlex.split(command)
 
 
+def bench_rows(output: str) -> list[tuple[str, dict[str, Any]]]:
+    """The tests in a bench program's JSON, by name."""
+    rows = []
+    # Some programs print notes before their JSON.
+    for row in json.loads(output[output.index("[\n") :]):
+        test = f"pp{row['n_prompt']}" if row["n_prompt"] else f"tg{row['n_gen']}"
+        rows.append((test + (f" at depth {row['n_depth']}" if row.get("n_depth") else ""), row))
+    return rows
+
+
 def measure(command: list[str]) -> list[tuple[str, float]]:
-    """Tokens per second for each test that one run of a bench program reports."""
     done = subprocess.run([*command, "-o", "json"], capture_output=True, text=True, errors="replace")
     if done.returncode:
         sys.exit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:]}")
-    rates = []
-    # Some programs print notes before their JSON.
-    for row in json.loads(done.stdout[done.stdout.index("[\n") :]):
-        test = f"pp{row['n_prompt']}" if row["n_prompt"] else f"tg{row['n_gen']}"
-        rates.append((test + (f" at depth {row['n_depth']}" if row.get("n_depth") else ""), row["avg_ts"]))
+    return [(test, row["avg_ts"]) for test, row in bench_rows(done.stdout)]
+
+
+def alternate(commands: dict[str, list[str]], rounds: int, how: Measure = measure) -> Rates:
+    rates: Rates = defaultdict(lambda: defaultdict(list))
+    for _ in range(rounds):
+        for name, command in commands.items():
+            for test, rate in how(command):
+                print(f"{name} {test}: {rate:.2f}", file=sys.stderr)
+                rates[test][name].append(rate)
     return rates
 
 
-def print_table(rates: Rates, names: list[str]) -> None:
-    print("| Test | " + " | ".join(names) + " | Ratio to the best peer |")
-    print("| --- |" + " ---: |" * (len(names) + 1))
+def table(rates: Rates, names: list[str], more: dict[str, dict[str, str]] | None = None) -> str:
+    """`more` has further columns, each with a cell for some tests. What was not measured is left empty."""
+    columns = more or {}
+    lines = [
+        ["Test", *names, "Ratio to the best peer", *columns],
+        ["---"] + ["---:"] * (len(names) + len(columns) + 1),
+    ]
     for test, by_name in rates.items():
         medians = {name: statistics.median(runs) for name, runs in by_name.items()}
-        cells = [f"{medians[n]:.1f} ({min(by_name[n]):.1f}-{max(by_name[n]):.1f})" for n in names]
-        ratio = medians[SLUICE] / max(rate for name, rate in medians.items() if name != SLUICE)
-        print(f"| {test} | " + " | ".join(cells) + f" | {ratio:.2f} |")
+        cells = [
+            f"{medians[n]:.1f} ({min(by_name[n]):.1f}-{max(by_name[n]):.1f})" if n in medians else ""
+            for n in names
+        ]
+        ours = medians.pop(SLUICE, 0)
+        ratio = f"{ours / max(medians.values()):.2f}" if ours and medians else ""
+        lines.append([test, *cells, ratio, *(column.get(test, "") for column in columns.values())])
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
 def main() -> None:
@@ -57,13 +83,10 @@ def main() -> None:
     arguments = parser.parse_intermixed_args()
 
     programs = {SLUICE: [arguments.sluice, "bench"], **dict(arguments.peer)}
-    rates: Rates = defaultdict(lambda: defaultdict(list))
-    for _ in range(arguments.rounds):
-        for name, command in programs.items():
-            for test, rate in measure([*command, "-m", arguments.model, *arguments.flags]):
-                print(f"{name} {test}: {rate:.2f}", file=sys.stderr)
-                rates[test][name].append(rate)
-    print_table(rates, list(programs))
+    commands = {
+        name: [*command, "-m", arguments.model, *arguments.flags] for name, command in programs.items()
+    }
+    print(table(alternate(commands, arguments.rounds), list(programs)))
 
 
 if __name__ == "__main__":
