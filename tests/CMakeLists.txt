@@ -32,7 +32,7 @@ foreach(suite ${suites})
   add_test(NAME ${name} COMMAND ${SLUICE_PYTHON} -m pytest -q ${suite})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT SLUICE_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
-set_tests_properties(granite parity perplexity synth PROPERTIES LABELS slow)
+set_tests_properties(gpu_report granite parity perplexity synth PROPERTIES LABELS slow)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_subdirectory(emulated)

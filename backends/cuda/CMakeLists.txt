@@ -45,3 +45,4 @@ target_link_options(sluice-cuda PRIVATE "LINKER:--exclude-libs,ALL" "LINKER:-z,n
 if(SLUICE_WERROR)
   target_compile_options(sluice-cuda PRIVATE --Werror=all-warnings)
 endif()
+include(${PROJECT_SOURCE_DIR}/tools/benchmarks/ceilings.cmake)

@@ -75,14 +75,13 @@ static bool put(rig *r, const kernel_kind *kernel, tally *t, sluice_error *err) 
     return true;
 }
 
-static bool refuse(const examination *e, const char *what, const tally *t, sluice_error *err) {
+static bool refuse(const examination *e, const tally *t, sluice_error *err) {
     const char *name = e->device->info.name;
     log_line(SLUICE_LOG_DEBUG, "%s failed in this case: %s", name, t->example);
-    return FAIL(
-        err,
-        "the device %s failed a check of its %s: %.250s. To go on without it, name the other devices, "
-        "as in --device cpu; `sluice check-backend --device %s` gives a full report",
-        name, what, t->reason.message, name);
+    return FAIL(err,
+                "the device %s failed the check of %s: %.250s. To go on without it, name the other devices, "
+                "as in --device cpu; `sluice check-backend --device %s` gives a full report",
+                name, t->op, t->reason.message, name);
 }
 
 /* `kernel` is NULL for the device's copies. */
@@ -102,7 +101,7 @@ static bool examine(examination *e, const kernel_kind *kernel, sluice_error *err
     if (!put(&e->rig, kernel, &t, err))
         return false;
     if (t.worst == VERDICT_WRONG)
-        return refuse(e, what, &t, err);
+        return refuse(e, &t, err);
     if (*e->fingerprint)
         memo_remember(key, &passed, sizeof passed);
     return true;

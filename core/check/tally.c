@@ -23,6 +23,7 @@ void tally_add(tally *t, const rig *r, const case_label *label, verdict v, const
              r->device->variant ? r->device->variant : "", label->op, label->description, why->message);
     if (v > t->worst || (v == t->worst && label->size < t->size)) {
         t->worst = v;
+        t->op = label->op;
         t->size = label->size;
         t->reason = *why;
         snprintf(t->example, sizeof t->example, "%s", label->description);

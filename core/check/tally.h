@@ -10,6 +10,7 @@ typedef struct {
     int counts[VERDICTS];
     verdict worst;
     double size; /* of the smallest case with that verdict, which these describe: */
+    const char *op;
     char example[TRIAL_DESCRIPTION_SIZE];
     sluice_error reason;
 } tally;

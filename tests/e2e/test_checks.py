@@ -1,9 +1,12 @@
 """check-backend on devices with their own memory, and the check of a GPU on its first use."""
 
 import json
+import os
+import shutil
 
 import pytest
-from harness import BUILD, sluice
+from harness import BUILD, refusal, sluice
+from tiny_models import tiny_file
 
 SIMULATED, CARELESS = (BUILD / "tests" / f"libtest-{name}.so" for name in ("simulated", "careless"))
 
@@ -79,3 +82,45 @@ def test_the_check_of_a_lost_device_ends_at_the_case_that_lost_it():
         "queues",
         "timestamps",
     }
+
+
+def generate(plugin, kind="F32"):
+    return [
+        "run",
+        "-m",
+        tiny_file("qwen3moe", kind),
+        "--plugin",
+        plugin,
+        "-ngl",
+        "all",
+        "-t",
+        1,
+        "--raw",
+        "-p",
+        "a",
+        "-n",
+        2,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flaw", "what"),
+    [("scales-scores", "attention"), ("aligns-copies", "memory"), ("fuses-a-rope-away", "sequences")],
+)
+def test_a_gpu_that_answers_wrongly_is_refused_each_time(flaw, what):
+    for _ in range(2):
+        message = refusal(*generate(CARELESS), env={"CARELESS": flaw})
+        assert f"the device sim0 failed the check of {what}" in message and "--device cpu" in message
+    assert sluice(*generate(CARELESS), "--device", "cpu", env={"CARELESS": flaw}).stdout.strip()
+
+
+def test_a_gpu_is_checked_once_for_each_plugin_file_and_format(tmp_path):
+    plugin = shutil.copy(SIMULATED, tmp_path)
+
+    def is_checked(kind="F32", **env):
+        return "checking sim0" in sluice(*generate(plugin, kind), env=env).stderr
+
+    assert [is_checked(), is_checked(), is_checked("Q8_0"), is_checked("Q8_0")] == [True, False] * 2
+    assert is_checked(SIM_DELAY=1), "the description has changed"
+    os.utime(plugin, (1, 1))
+    assert is_checked() and not is_checked()

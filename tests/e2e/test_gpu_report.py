@@ -75,9 +75,9 @@ def test_the_checks_pass_on_a_sound_device(rehearse):
 
 
 def test_a_wrong_device_fails_them(rehearse):
-    report = rehearse(
-        "check,architectures", plugin=CARELESS, env={"CARELESS": "scales-long-scores"}, status=1
-    )
+    # Sound at first, so that the check on first use has been passed.
+    rehearse("qwen-deep", plugin=CARELESS)
+    report = rehearse("check,architectures", plugin=CARELESS, env={"CARELESS": "scales-scores"}, status=1)
     assert "**FAILED**: attention" in report and "**FAILED**: qwen3-8b on sim0" in report
 
 
@@ -130,5 +130,5 @@ def test_a_pack_runs_on_its_own_libraries(rehearse, tmp_path):
     }
     assert any(path.startswith(f"{folder}/lib/libopenblas") for path in loaded)
     assert not [
-        path for path in loaded if re.search("jansson|curl|hwloc|edit", path) and str(folder) not in path
+        path for path in loaded if re.search("lib(jansson|curl|hwloc|edit)", path) and str(folder) not in path
     ]

@@ -113,7 +113,7 @@ def run_stage(session: Session, name: str) -> None:
     except OutOfTime as late:
         session.fail(f"the stage's time ran out in `{late}`; --seconds gives it more")
     session.write(
-        f"The stage {name} took {time.monotonic() - start:.0f} s and had {session.failures - earlier} failures."
+        f"Stage {name} took {time.monotonic() - start:.0f} s and had {session.failures - earlier} failures."
     )
 
 

@@ -95,9 +95,8 @@ class Session:
                 if process.returncode is None:
                     os.killpg(process.pid, signal.SIGKILL)
         if process.returncode not in statuses or (process.returncode and not output):
-            raise Failure(
-                f"`{shlex.join(words)}` ended with status {process.returncode}\n{output[:2000]}{errors[-2000:]}"
-            )
+            details = output[:2000] + errors[-2000:]
+            raise Failure(f"`{shlex.join(words)}` ended with status {process.returncode}\n{details}")
         return output
 
     def sluice(self, name: str, *flags: Any) -> list[str]:

@@ -53,9 +53,8 @@ def machine(session: Session) -> None:
         if limits["operations"]
         else "not available (is libcublas on LD_LIBRARY_PATH?)"
     )
-    session.write(
-        f"Ceilings: cuBLAS BF16 {products}; reading {limits['bytes'] / 1e9:.0f} GB/s; link {limits['link'] / 1e9:.1f} GB/s."
-    )
+    reading, link = limits["bytes"] / 1e9, limits["link"] / 1e9
+    session.write(f"Ceilings: cuBLAS BF16 {products}; reading {reading:.0f} GB/s; link {link:.1f} GB/s.")
 
 
 def peers(folder: Path | None, program: str, *flag_sets: str) -> dict[str, list[str]]:
@@ -179,8 +178,9 @@ def offload(session: Session, model: Model) -> None:
         tensors = session.json("plan", "-m", path, *flags, "-c", session.tokens(LONG_PROMPT))["tensors"]
         on_host = sum(t["bytes"] for t in tensors if t["role"] == "experts" and t["device"] == "cpu")
         if on_host and limits:
+            bound = LONG_PROMPT * limits["link"] / on_host
             session.write(
-                f"The link's bound for pp{LONG_PROMPT}, if every expert in RAM crosses once: {LONG_PROMPT * limits['link'] / on_host:.0f}"
+                f"If every expert in RAM crosses the link once, pp{LONG_PROMPT} is at most {bound:.0f}."
             )
         uncached = session.sluice(
             "bench",
