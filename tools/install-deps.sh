@@ -13,8 +13,9 @@ if installed libcurl4-gnutls-dev; then curl=libcurl4-gnutls-dev; fi
 
 build=(ca-certificates cmake gcc libc6-dev make pkg-config "$curl" libedit-dev libhwloc-dev libinih-dev
     libjansson-dev libmicrohttpd-dev libopenblas-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev)
-test=(libcriterion-dev libsimde-dev python3-venv)
+test=(g++ libcriterion-dev libsimde-dev python3-venv)
 lint=(clang-format-14 clang-tidy-14 git)
+if [[ $(uname -m) != aarch64 ]]; then lint+=(g++-aarch64-linux-gnu); fi
 
 case ${1:-build} in
 build) wanted=("${build[@]}") ;;

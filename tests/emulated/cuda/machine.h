@@ -13,6 +13,9 @@ extern char *shared_begin, *shared_end;
 
 void run_grid(const cudaLaunchConfig_t &config, void (*thread)(const void *), const void *closure);
 
+/* Defined only where traffic is counted. `kernel` is NULL after a copy. */
+__attribute__((weak)) void work_ended(const void *kernel);
+
 /* Waits for the whole warp. The last lane to arrive calls `instruction` with every lane's operands. */
 typedef void warp_instruction(void *const operands[LANES]);
 void converge(warp_instruction *instruction, void *operands);

@@ -1,9 +1,10 @@
 /* The emulated runtime. Work is done as it is queued, or kept if its stream is being captured. It refuses
  * what the real one refuses: launches beyond the GPU's limits, and waiting or allocating during a capture.
  *
- * SLUICE_EMULATED_SM     the GPU: 75, 87, 89, 90, or by default 110
- * SLUICE_EMULATED_GPUS   how many there are
- * SLUICE_EMULATED_FAULT  the launch, counted from 1, that faults */
+ * SLUICE_EMULATED_SM          the GPU: 75, 87, 89, 90, or by default 110
+ * SLUICE_EMULATED_PROCESSORS  its SMs, by default 4
+ * SLUICE_EMULATED_GPUS        how many there are
+ * SLUICE_EMULATED_FAULT       the launch, counted from 1, that faults */
 #include "machine.h"
 
 #include <functional>
@@ -145,7 +146,11 @@ static cudaError_t submit(cudaStream_t stream, const std::function<void()> &step
 }
 
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, int, cudaStream_t stream) {
-    return submit(stream, [=] { memcpy(to, from, bytes); });
+    return submit(stream, [=] {
+        memcpy(to, from, bytes);
+        if (emulated::work_ended)
+            emulated::work_ended(nullptr);
+    });
 }
 
 cudaError_t cudaMemsetAsync(void *to, int value, size_t bytes, cudaStream_t stream) {
@@ -176,6 +181,8 @@ cudaError_t emulated::launch(const cudaLaunchConfig_t &config, const void *kerne
         if (launches_to_fault && !--launches_to_fault)
             failure = "an illegal memory access was encountered";
         run_grid(config, thread, kept.data());
+        if (work_ended)
+            work_ended(kernel);
     });
 }
 

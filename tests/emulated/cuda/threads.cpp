@@ -182,6 +182,7 @@ void run_grid(const cudaLaunchConfig_t &config, void (*thread)(const void *), co
         run_block();
     }
     free(shared_begin);
+    shared_begin = nullptr;
     if (failure && __asan_unpoison_memory_region)
         __asan_unpoison_memory_region(stacks, stack_bytes);
 }
