@@ -13,6 +13,8 @@ foreach(source ${probes})
   add_executable(probe-${name} ${source})
   target_link_libraries(probe-${name} PRIVATE sluice-core)
 endforeach()
+target_link_options(probe-service PRIVATE
+                    LINKER:--wrap=sluice_engine_eval,--wrap=sluice_engine_begin,--wrap=sluice_engine_advance,--wrap=fsync)
 
 # Plugins for the tests, kept where the loader does not look by itself.
 file(GLOB plugins CONFIGURE_DEPENDS plugins/*.c ${PROJECT_SOURCE_DIR}/plugins/example/*.c)
@@ -33,6 +35,7 @@ foreach(suite ${suites})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT SLUICE_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 set_tests_properties(gpu_report granite parity perplexity synth PROPERTIES LABELS slow)
+set_tests_properties(service PROPERTIES LABELS threads)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_subdirectory(emulated)

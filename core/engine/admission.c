@@ -197,5 +197,5 @@ void admission_review(scheduler *s) {
     s->status.queued = s->status.running = 0;
     for (const sluice_job *job = s->jobs; job; job = job->next)
         ++*(job->slot == NO_SLOT ? &s->status.queued : &s->status.running);
-    s->status.tokens_held = 0;
+    s->status.tokens_held = s->slots.sequences->held;
 }

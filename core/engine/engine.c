@@ -1,8 +1,7 @@
 /* The engine: cuts its inputs into passes, fills the graph's ports and collects the logits. */
-#include "base/log.h"
-#include "graph/executor.h"
+#include "engine/engine.h"
 
-#include "state/sequences.h"
+#include "base/log.h"
 
 #include <stdlib.h>
 
@@ -16,7 +15,6 @@ typedef struct {
 struct sluice_engine {
     const sluice_model *model;
     plan plan;
-
     executor executor;
     sequences sequences;
     input_cursor *cursors; /* one for each input of the call in progress */
@@ -41,8 +39,7 @@ static bool start(sluice_engine *engine, const sluice_config *config, sluice_err
                                         .threads = devices_threads(p->devices, false),
                                         .threads_batch = devices_threads(p->devices, true),
                                         .devices = plan_device_names(p, err),
-                                        .needs_snapshots = model_has_state(engine->model, STATE_WINDOW) ||
-                                                           model_has_state(engine->model, STATE_RECURRENT)};
+                                        .needs_snapshots = engine_needs_snapshots(engine->model)};
     engine->cursors = allocate(p->capacity.sequences, sizeof *engine->cursors, err);
     return engine->info.devices && engine->cursors && executor_init(&engine->executor, p, config, err) &&
            sequences_init(&engine->sequences, &engine->executor, err);
@@ -63,7 +60,6 @@ void sluice_engine_free(sluice_engine *engine) {
     if (!engine)
         return;
     executor_free(&engine->executor);
-
     sequences_free(&engine->sequences);
     plan_free(&engine->plan);
     free(engine->cursors);
@@ -72,6 +68,23 @@ void sluice_engine_free(sluice_engine *engine) {
 
 const sluice_engine_info *sluice_engine_describe(const sluice_engine *engine) {
     return &engine->info;
+}
+
+sequences *engine_sequences(sluice_engine *engine) {
+    return &engine->sequences;
+}
+
+bool engine_uses_gpu(const sluice_engine *engine) {
+    const plan *p = &engine->plan;
+    for (const site *s = p->sites; s < p->cpu; s++)
+        if (s->device->info.kind == SLUICE_DEVICE_GPU && plan_uses(p, s))
+            return true;
+    return false;
+}
+
+uint64_t engine_spare_memory(const sluice_engine *engine, const sluice_config *config) {
+    int64_t room = plan_host_room(&engine->plan, config, true);
+    return (uint64_t)MAX(room, 0);
 }
 
 static bool has_sequence(const sluice_engine *engine, int32_t sequence) {
@@ -211,7 +224,9 @@ static void end_pass(sluice_engine *engine, lane at, const sluice_input *inputs,
         cursor->outputs_done += cursor->outputs_in_pass;
     }
     const sluice_span *spans = graph_address(engine->plan.ports.spans, at);
-    for (uint32_t i = 0; i < engine->executor.passes[at].size.rows[PER_SPAN]; i++)
+    uint32_t recycled =
+        engine->sequences.owner_recycles ? 0 : engine->executor.passes[at].size.rows[PER_SPAN];
+    for (uint32_t i = 0; i < recycled; i++)
         sequences_recycle(&engine->sequences, spans[i].sequence);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "config/options.h"
+#include "engine/engine.h"
 
 #include <stdlib.h>
 
@@ -29,13 +30,13 @@ bool scheduler_init(scheduler *s, const sluice_model *model, const sluice_vocab 
                     .most_running = given && strcmp(given, "auto") != 0 ? config->parallel : DEFAULT_RUNNING};
     sluice_config with_spares = *config;
     with_spares.parallel =
-        s->most_running + (model_has_state(model, STATE_RECURRENT) ? SPARE_COSTLY_SLOTS : SPARE_SLOTS);
+        s->most_running + (engine_needs_snapshots(model) ? SPARE_COSTLY_SLOTS : SPARE_SLOTS);
     s->engine = sluice_engine_new(model, &with_spares, err);
     if (!s->engine)
         return false;
     s->info = sluice_engine_describe(s->engine);
-    s->most_running = MIN(s->most_running, s->info->chunk);
-    s->pace.least_pause = GPU_PAUSE_SECONDS;
+    s->most_running = MIN(s->most_running, s->info->short_chunk);
+    s->pace.least_pause = engine_uses_gpu(s->engine) ? GPU_PAUSE_SECONDS : 0;
     size_t most = (size_t)s->most_running;
     s->inputs = allocate(most, sizeof *s->inputs, err);
     s->stepping = allocate(most, sizeof(sluice_job *), err);
@@ -70,6 +71,13 @@ static bool is_ready(const scheduler *s, const sluice_job *job) {
 
 static bool is_stream(const scheduler *s, const sluice_job *job) {
     return is_ready(s, job) && job->text.count > job->prompt_count && tokens_unread(s, job) == 1;
+}
+
+static int32_t count_streams(const scheduler *s) {
+    int32_t count = 0;
+    for (const sluice_job *job = s->jobs; job; job = job->next)
+        count += is_stream(s, job);
+    return count;
 }
 
 /* The job's next tokens, `most` at most. */
@@ -161,8 +169,8 @@ static step plan_step(scheduler *s) {
     for (sluice_job *job = s->jobs; job; job = job->next)
         if (is_stream(s, job))
             next.streams += add_to_step(s, &next, job, 1);
-    int32_t room = pace_riders(&s->pace, next.streams, s->info->chunk - next.streams);
-    double longest = s->info->context;
+    int32_t room = pace_riders(&s->pace, next.streams, s->info->short_chunk - next.streams);
+    double longest = s->pass.job ? MAX(SHORT_PROMPT, s->pass.tokens * (1 - s->pass.done)) : room;
     for (sluice_job *job = s->jobs; job && next.riders < room; job = job->next)
         if (is_ready(s, job) && !is_stream(s, job) && tokens_unread(s, job) <= longest)
             next.riders += add_to_step(s, &next, job, room - next.riders);
@@ -175,11 +183,69 @@ static void run_step(scheduler *s, step next) {
     double start = clock_seconds();
     bool ok = sluice_engine_eval(s->engine, s->inputs, next.inputs, &err);
     pace_note_step(&s->pace, next.riders, clock_seconds() - start);
+    /* The device may have dropped work that it had queued for the background too. */
+    if (!ok && s->pass.job)
+        admission_abandon_pass(s);
     for (size_t i = 0; i < next.inputs; i++)
         if (ok)
             finish_input(s, s->stepping[i], (int32_t)s->inputs[i].count, s->inputs[i].logits);
         else
             fail_input(s, s->stepping[i], &err);
+}
+
+static int32_t pass_rank(const scheduler *s, const sluice_job *job) {
+    return tokens_unread(s, job) >> MIN(job->passed_over / 2, 30);
+}
+
+/* The shortest prompt that does not fit a step goes first; one that has waited counts as shorter. */
+static void begin_pass(scheduler *s) {
+    int32_t streams = count_streams(s),
+            riders = pace_riders(&s->pace, streams, s->info->short_chunk - streams);
+    sluice_job *chosen = NULL;
+    for (sluice_job *job = s->jobs; job; job = job->next) {
+        if (!is_ready(s, job) || is_stream(s, job) || tokens_unread(s, job) <= riders)
+            continue;
+        job->passed_over++;
+        if (!chosen || pass_rank(s, job) < pass_rank(s, chosen))
+            chosen = job;
+    }
+    if (!chosen)
+        return;
+    sluice_error err;
+    sluice_input input = next_input(s, chosen, pace_pass(&s->pace, streams, s->info->chunk), s->pass.logits);
+    chosen->passed_over = 0;
+    slots_make_room(&s->slots, (int32_t)input.count);
+    sluice_engine_snapshot(s->engine, chosen->slot); /* for a cancel to go back to */
+    if (!sluice_engine_begin(s->engine, &input, &err)) {
+        fail_input(s, chosen, &err);
+        return;
+    }
+    s->pass = (background_pass){chosen, (int32_t)input.count, 0, streams > 0, s->pass.logits};
+    pace_begin_pass(&s->pace);
+}
+
+static void advance_pass(scheduler *s) {
+    sluice_error err;
+    sluice_job *job = s->pass.job;
+    double start = clock_seconds();
+    if (!sluice_engine_advance(s->engine, &s->pass.done, &err)) {
+        s->pass.job = NULL;
+        fail_input(s, job, &err);
+        return;
+    }
+    pace_note_layer(&s->pace, s->pass.tokens, clock_seconds() - start);
+    if (s->pass.done < 1) {
+        account(s, job, s->pass.done * s->pass.tokens);
+        job_publish(job);
+        return;
+    }
+    s->pass.job = NULL;
+    finish_input(s, job, s->pass.tokens, s->pass.logits);
+}
+
+static bool pass_is_in_the_way(const scheduler *s) {
+    return s->pass.job && !s->pass.is_paced && s->pass.done <= MOST_WORK_TO_DISCARD && count_streams(s) &&
+           pace_pass_is_too_large(&s->pace);
 }
 
 static sluice_job *find_restoring(const scheduler *s) {
@@ -191,6 +257,10 @@ static sluice_job *find_restoring(const scheduler *s) {
 
 bool scheduler_turn(scheduler *s) {
     admission_review(s);
+    if (pass_is_in_the_way(s))
+        admission_abandon_pass(s);
+    if (!s->pass.job)
+        begin_pass(s);
     sluice_job *restoring = find_restoring(s);
     step next = plan_step(s);
     if (next.inputs && !((restoring || s->pass.job) && pace_background_is_due(&s->pace))) {
@@ -199,6 +269,8 @@ bool scheduler_turn(scheduler *s) {
         double start = clock_seconds();
         if (restoring)
             admission_restore(s, restoring);
+        else
+            advance_pass(s);
         pace_note_background(&s->pace, next.inputs, clock_seconds() - start);
     }
     return slots_save_some(&s->slots) || s->jobs;

@@ -1,85 +1,283 @@
 #include "engine/slots.h"
+
+#include "base/clock.h"
+#include "engine/engine.h"
+
 #include <stdlib.h>
+
+enum { PAGE = SLUICE_PAGE_TOKENS };
+
 bool slots_init(slots *s, sluice_engine *engine, const sluice_model *model, const sluice_config *config,
                 sluice_error *err) {
-    (void)config;
     const sluice_engine_info *info = sluice_engine_describe(engine);
     *s = (slots){.engine = engine,
+                 .sequences = engine_sequences(engine),
                  .each = allocate((size_t)info->sequences, sizeof *s->each, err),
                  .context = info->context,
+                 .needs_snapshots = info->needs_snapshots,
                  .is_recurrent = model_has_state(model, STATE_RECURRENT)};
+    s->sequences->owner_recycles = true;
     bool ok = s->each;
     while (ok && s->count < info->sequences)
         ok = transcript_init(&s->each[s->count++].text, s->context, err);
-    return ok;
+    return ok &&
+           archive_init(&s->archive, s->sequences, model, config, engine_spare_memory(engine, config), err);
 }
+
 void slots_free(slots *s) {
+    archive_free(&s->archive);
     for (int32_t i = 0; i < s->count; i++)
         transcript_free(&s->each[i].text);
     free(s->each);
 }
+
+static archive_user user_of(slots *s, int32_t index, transcript *text) {
+    slot *at = &s->each[index];
+    return (archive_user){index, text ? text : &at->text, at->stamp, at->trusted};
+}
+
+static int32_t whole_pages(int32_t length) {
+    return length / PAGE * PAGE;
+}
+
+static void forget_after(slot *at, int32_t length) {
+    transcript_cut(&at->text, length);
+    at->saved = MIN(at->saved, whole_pages(length));
+    at->target = 0;
+}
+
 static void cut(slots *s, int32_t index, int32_t length) {
-    transcript_cut(&s->each[index].text, sluice_engine_truncate(s->engine, index, length));
+    forget_after(&s->each[index], sluice_engine_truncate(s->engine, index, length));
 }
-int32_t slots_take(slots *s, transcript *text, int32_t most, int32_t lasting, reuse *found) {
-    int32_t best = NO_SLOT, shared = 0;
-    for (int32_t i = 0; i < s->count; i++) {
-        slot *at = &s->each[i];
-        int32_t here = transcript_shared(&at->text, text);
-        here = here >= at->lasting ? here : 0;
-        if (!at->is_busy &&
-            (best == NO_SLOT || here > shared || (here == shared && at->turn < s->each[best].turn))) {
-            best = i;
-            shared = here;
-        }
-    }
-    slot *at = &s->each[best];
-    *found = (reuse){.shared = shared, .continues = shared && shared == at->text.count};
-    cut(s, best, MIN(shared, MIN(most, text->count - 1)));
-    found->length = at->text.count;
-    at->is_busy = true;
-    at->lasting = lasting;
-    at->turn = ++s->turns;
-    return best;
-}
-bool slots_restore(slots *s, int32_t index, transcript *text, int32_t *most) {
-    (void)s, (void)index, (void)text, (void)most;
-    return true;
-}
-void slots_release(slots *s, int32_t index) {
-    s->each[index].is_busy = false;
-}
+
 void slots_clear(slots *s, int32_t index) {
     cut(s, index, 0);
 }
-void slots_make_room(slots *s, int32_t tokens) {
-    for (int32_t i = 0; i < s->count; i++)
-        tokens += sluice_engine_length(s->engine, i);
-    for (int32_t i = 0; i < s->count && tokens > s->context; i++)
-        if (!s->each[i].is_busy) {
-            tokens -= s->each[i].text.count;
-            cut(s, i, 0);
-        }
-}
-void slots_note_pass(slots *s, int32_t index, const transcript *text, int32_t count, const int32_t *marks,
-                     int32_t mark_count) {
-    transcript *held = &s->each[index].text;
-    transcript_append(held, text->tokens + held->count, count);
-    for (int32_t i = 0; i < mark_count; i++)
-        if (marks[i] == held->count)
-            sluice_engine_snapshot(s->engine, index);
-}
+
 void slots_abandon_pass(slots *s, int32_t index) {
     cut(s, index, s->each[index].text.count);
 }
+
+/* Sends the pages that a cut to this length would lose to the archive. */
+static void save_after(slots *s, int32_t index, int32_t length) {
+    const slot *at = &s->each[index];
+    for (int32_t end = MAX(at->saved, whole_pages(length)) + PAGE; end <= at->text.count; end += PAGE)
+        archive_save_page(&s->archive, user_of(s, index, NULL), end);
+}
+
+static void evict_after(slots *s, int32_t index, int32_t length) {
+    save_after(s, index, sequences_resumable(s->sequences, index, length));
+    cut(s, index, length);
+}
+
+/* Long conversations cost most to lose, and recent ones are likeliest to go on. */
+static double worth(const slots *s, const slot *at) {
+    return at->text.count / (double)(s->turns - at->turn + 1);
+}
+
+static int32_t least_worth(const slots *s, int32_t spared, int32_t least_length) {
+    int32_t found = NO_SLOT;
+    for (int32_t i = 0; i < s->count; i++) {
+        const slot *at = &s->each[i];
+        if (!at->is_busy && i != spared && at->text.count >= least_length &&
+            (found == NO_SLOT || worth(s, at) < worth(s, &s->each[found])))
+            found = i;
+    }
+    return found;
+}
+
+/* A conversation loses only as much of its end as is needed, and `last` only when no other is left. */
+static void make_room(slots *s, int32_t tokens, int32_t last) {
+    for (int32_t lacking; (lacking = s->sequences->held + tokens - s->context) > 0;) {
+        int32_t victim = least_worth(s, last, 1);
+        if (victim == NO_SLOT && (victim = least_worth(s, NO_SLOT, 1)) == NO_SLOT)
+            return;
+        evict_after(s, victim, whole_pages(MAX(s->each[victim].text.count - lacking, 0)));
+    }
+}
+
+void slots_make_room(slots *s, int32_t tokens) {
+    make_room(s, tokens, NO_SLOT);
+}
+
+/* The slot whose text is nearest to a new one. */
+typedef struct {
+    int32_t index;
+    int32_t shared;
+    bool is_continued; /* it is idle, and the new text replaces at most its last reply */
+} donor;
+
+static donor find_donor(const slots *s, const transcript *text) {
+    donor best = {.index = NO_SLOT};
+    for (int32_t i = 0; i < s->count; i++) {
+        const slot *at = &s->each[i];
+        int32_t shared = transcript_shared(&at->text, text);
+        donor next = {i, shared, !at->is_busy && shared >= MIN(at->lasting, at->text.count)};
+        if (shared > best.shared || (shared && shared == best.shared && next.is_continued))
+            best = next;
+    }
+    return best;
+}
+
+/* Whether a second slot can hold the shared tokens while the donor still does. */
+static bool can_copy(const slots *s, donor d) {
+    int32_t room = s->context - 2 * d.shared - PAGE;
+    for (int32_t i = 0; i < s->count; i++)
+        room -= s->each[i].is_busy ? sluice_engine_length(s->engine, i) : 0;
+    return room >= 0 && least_worth(s, d.index, 0) != NO_SLOT;
+}
+
+/* Copies the full layers' pages into an empty slot, and returns the tokens in them. */
+static int32_t copy_from(slots *s, int32_t index, int32_t source, int32_t length) {
+    sluice_error ignored; /* a device that has failed says so in the next pass */
+    make_room(s, length, source);
+    length = MIN(length, s->each[source].text.count);
+    sequences_reset(s->sequences, index, length);
+    if (!sequences_copy_pages(s->sequences, index, source, &ignored))
+        sequences_reset(s->sequences, index, length = 0);
+    transcript_append(&s->each[index].text, s->each[source].text.tokens, length);
+    return length;
+}
+
+static int64_t next_stamp(slots *s) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t stamp = now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+    return s->last_stamp = MAX(stamp, s->last_stamp + 1);
+}
+
+/* The slot's state is whole, and its job may begin. */
+static void settle(slots *s, int32_t index) {
+    slot *at = &s->each[index];
+    at->target = 0;
+    if (s->needs_snapshots && at->text.count)
+        archive_save_checkpoint(&s->archive, user_of(s, index, NULL), at->text.count, false);
+    shelf_drop_passing(s->archive.shelf, at->earlier_stamp);
+}
+
+/* Brings a slot, whose full layers hold the text's first `held` tokens, as far as the archive or its own
+ * state allows, and returns how far that is. Its own state is good for `ready` tokens. */
+static int32_t resume(slots *s, int32_t index, transcript *text, int32_t held, int32_t ready, int32_t most) {
+    slot *at = &s->each[index];
+    int32_t length = archive_find(&s->archive, text, held, ready, most);
+    if (length == ready) {
+        cut(s, index, ready);
+        settle(s, index);
+        return at->text.count;
+    }
+    slots_make_room(s, length - sluice_engine_length(s->engine, index));
+    sequences_reset(s->sequences, index, length);
+    forget_after(at, MIN(held, length));
+    at->target = length;
+    at->has_checkpoint = false;
+    return length;
+}
+
+int32_t slots_take(slots *s, transcript *text, int32_t most, int32_t lasting, reuse *found) {
+    donor d = most ? find_donor(s, text) : (donor){.index = NO_SLOT};
+    bool has_donor = d.index != NO_SLOT;
+    bool is_in_place = d.is_continued || (has_donor && !s->each[d.index].is_busy && !can_copy(s, d));
+    int32_t index = is_in_place ? d.index : least_worth(s, d.index, 0);
+    *found = (reuse){.shared = d.shared,
+                     .continues = has_donor && d.shared >= MIN(s->each[d.index].text.count, text->count)};
+    /* The last token always runs again, for its logits. */
+    int32_t limit = MIN(most, text->count - 1), held = MIN(d.shared, limit), ready;
+    slot *at = &s->each[index];
+    at->is_busy = true;
+    if (is_in_place) {
+        save_after(s, index, held);
+        ready = sequences_resumable(s->sequences, index, held);
+    } else {
+        evict_after(s, index, 0);
+        held = has_donor ? copy_from(s, index, d.index, held) : 0;
+        ready = s->needs_snapshots ? 0 : held;
+    }
+    at->earlier_stamp = d.is_continued ? at->stamp : 0;
+    at->stamp = next_stamp(s);
+    at->turn = ++s->turns;
+    at->lasting = lasting;
+    at->trusted = INT32_MAX;
+    at->saved = 0; /* every page gets the new stamp */
+    found->length = resume(s, index, text, held, ready, limit);
+    /* Where one record was damaged others may be, so what is computed again is written again. */
+    if (most < INT32_MAX)
+        at->trusted = found->length;
+    return index;
+}
+
+bool slots_restore(slots *s, int32_t index, transcript *text, int32_t *most) {
+    slot *at = &s->each[index];
+    archive_user user = user_of(s, index, text);
+    int32_t end = at->has_checkpoint ? MIN(whole_pages(at->text.count) + PAGE, at->target) : at->target;
+    if (!(at->has_checkpoint ? archive_load_page : archive_load_checkpoint)(&s->archive, user, end)) {
+        *most = end - 1;
+        return false;
+    }
+    if (at->has_checkpoint)
+        transcript_append(&at->text, text->tokens + at->text.count, end - at->text.count);
+    at->has_checkpoint = true;
+    if (at->text.count == at->target)
+        settle(s, index);
+    return true;
+}
+
+void slots_release(slots *s, int32_t index) {
+    slot *at = &s->each[index];
+    if (at->target) {
+        save_after(s, index, s->needs_snapshots ? 0 : at->text.count);
+        cut(s, index, s->needs_snapshots ? 0 : at->text.count);
+    }
+    if (at->text.count)
+        archive_save_checkpoint(&s->archive, user_of(s, index, NULL), at->text.count, false);
+    at->is_busy = false;
+}
+
+void slots_note_pass(slots *s, int32_t index, const transcript *text, int32_t count, const int32_t *marks,
+                     int32_t mark_count) {
+    slot *at = &s->each[index];
+    archive_user user = user_of(s, index, NULL);
+    int32_t from = at->text.count, end = from + count;
+    transcript_append(&at->text, text->tokens + from, count);
+    bool ends_at_mark = false;
+    for (const int32_t *mark = marks; mark < marks + mark_count; mark++) {
+        if (*mark <= from || *mark > end || (s->is_recurrent && *mark != end))
+            continue;
+        archive_save_checkpoint(&s->archive, user, *mark, false);
+        ends_at_mark |= *mark == end;
+    }
+    /* The next prompt may leave this text anywhere, if the reply is rewritten or tokenized differently. */
+    if (s->needs_snapshots && whole_pages(end) > from)
+        archive_save_checkpoint(&s->archive, user, s->is_recurrent ? end : whole_pages(end), true);
+    if (ends_at_mark)
+        sluice_engine_snapshot(s->engine, index);
+    sequences_recycle(s->sequences, index);
+}
+
+static int32_t find_unsaved(const slots *s) {
+    for (int32_t i = 0; shelf_has_store(s->archive.shelf) && i < s->count; i++)
+        if (s->each[i].saved + PAGE <= s->each[i].text.count)
+            return i;
+    return NO_SLOT;
+}
+
 bool slots_have_unsaved(const slots *s) {
-    (void)s;
-    return false;
+    return find_unsaved(s) != NO_SLOT;
 }
+
+/* Pages that the store has already take only a new stamp, so many of those go in one call. */
 bool slots_save_some(slots *s) {
-    (void)s;
-    return false;
+    const double longest_seconds = 0.0005;
+    double start = clock_seconds();
+    int32_t index, count = 0;
+    while ((index = find_unsaved(s)) != NO_SLOT && !shelf_is_behind(s->archive.shelf) &&
+           (!count++ || clock_seconds() - start < longest_seconds))
+        archive_save_page(&s->archive, user_of(s, index, NULL), s->each[index].saved += PAGE);
+    return count;
 }
+
 void slots_save_all(slots *s, double deadline) {
-    (void)s, (void)deadline;
+    do {
+        while (clock_seconds() < deadline && slots_save_some(s))
+            continue;
+    } while (shelf_flush(s->archive.shelf, deadline) && clock_seconds() < deadline && slots_have_unsaved(s));
 }

@@ -3,8 +3,7 @@
 #ifndef SLUICE_ENGINE_SLOTS_H
 #define SLUICE_ENGINE_SLOTS_H
 
-#include "models/model.h"
-#include "state/transcript.h"
+#include "state/archive.h"
 
 enum { NO_SLOT = -1 };
 
@@ -14,7 +13,7 @@ typedef struct {
     int32_t lasting;              /* a prompt that shares this much continues the conversation */
     uint64_t turn;                /* of the job that took it last */
     int64_t stamp, earlier_stamp; /* of that job's records, and of the turn that it continued */
-    int32_t trusted;
+    int32_t trusted; /* as in archive_user */
     int32_t saved; /* tokens, in whole pages, that have gone to the archive */
     /* While state is being copied in from the archive: */
     int32_t target; /* 0 otherwise */
@@ -23,6 +22,8 @@ typedef struct {
 
 typedef struct {
     sluice_engine *engine;
+    sequences *sequences;
+    archive archive;
     slot *each;
     int32_t count, context;
     bool needs_snapshots, is_recurrent;

@@ -58,7 +58,7 @@ sluice_tensor graph_fixed(graph *g, value_kind kind, sluice_tensor shape) {
 
 sluice_tensor graph_recurrent(graph *g, uint32_t floats, uint32_t sequences, uint32_t rows) {
     sluice_tensor all = tensor_make(SLUICE_F32, floats, rows, 1);
-    graph_value value = {.kind = VALUE_STATE, .rows = FIXED_ROWS, .recurrent_row_bytes = all.stride[0]};
+    graph_value value = {.kind = VALUE_STATE, .rows = FIXED_ROWS};
     sluice_tensor seen = add_tensor(g, value, all);
     seen.shape[1] = sequences;
     return seen;

@@ -35,8 +35,7 @@ struct graph_value {
     value_kind kind;
     row_kind rows;
     uint64_t bytes[LANES];
-    uint64_t unit;                /* a matrix of a stack, or else a row */
-    uint64_t recurrent_row_bytes; /* not 0 for a recurrent state */
+    uint64_t unit; /* a matrix of a stack, or else a row */
     const gguf_tensor *weight;
 
     /* Set by graph_partition. */

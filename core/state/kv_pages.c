@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-enum { NO_PAGE = -1 };
-
 bool kv_pages_init(kv_pages *kv, model_capacity capacity, uint32_t window, sluice_error *err) {
     *kv = (kv_pages){.window = (int32_t)window,
                      .row_pages = (int32_t)pages_per_sequence(capacity),
@@ -49,18 +47,23 @@ void kv_pages_truncate(kv_pages *kv, int32_t sequence, int32_t old_length, int32
         release(kv, kv_pages_row(kv, sequence) + page - 1);
 }
 
-/* The first page that the token after `length` others sees. */
-static int32_t first_seen(const kv_pages *kv, int32_t length) {
+int32_t kv_pages_first_seen(const kv_pages *kv, int32_t length) {
     return kv->window ? MAX(0, length - kv->window + 1) / SLUICE_PAGE_TOKENS : 0;
+}
+
+void kv_pages_extend(kv_pages *kv, int32_t sequence, int32_t old_length, int32_t length) {
+    int32_t *row = kv_pages_row(kv, sequence);
+    for (int32_t page = pages_of(old_length); page < pages_of(length); page++)
+        row[page] = page < kv_pages_first_seen(kv, length) ? NO_PAGE : kv->free_pages[--kv->free_count];
 }
 
 void kv_pages_recycle(kv_pages *kv, int32_t sequence, int32_t length,
                       const int32_t snapshots[SLUICE_SNAPSHOTS]) {
     int32_t *row = kv_pages_row(kv, sequence);
-    for (int32_t page = first_seen(kv, length - REWIND_TOKENS) - 1; page >= 0; page--) {
+    for (int32_t page = kv_pages_first_seen(kv, length - REWIND_TOKENS) - 1; page >= 0; page--) {
         bool needed = false;
         for (size_t i = 0; row[page] != NO_PAGE && i < SLUICE_SNAPSHOTS; i++)
-            needed |= page >= first_seen(kv, snapshots[i]) && page < pages_of(snapshots[i]);
+            needed |= page >= kv_pages_first_seen(kv, snapshots[i]) && page < pages_of(snapshots[i]);
         if (!needed)
             release(kv, &row[page]);
     }
@@ -68,7 +71,7 @@ void kv_pages_recycle(kv_pages *kv, int32_t sequence, int32_t length,
 
 int32_t kv_pages_resumable(const kv_pages *kv, int32_t sequence, int32_t length) {
     const int32_t *row = kv_pages_row(kv, sequence);
-    for (int32_t page = pages_of(length) - 1; kv->window && page >= first_seen(kv, length); page--)
+    for (int32_t page = pages_of(length) - 1; kv->window && page >= kv_pages_first_seen(kv, length); page--)
         if (row[page] == NO_PAGE)
             length = page * SLUICE_PAGE_TOKENS;
     return length;

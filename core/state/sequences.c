@@ -7,16 +7,17 @@ bool sequences_init(sequences *s, executor *e, sluice_error *err) {
     model_capacity capacity = e->plan->capacity;
     *s = (sequences){.each = allocate(capacity.sequences, sizeof *s->each, err),
                      .count = (int32_t)capacity.sequences,
-                     .executor = e,
                      .recurrent = model_has_state(model, STATE_RECURRENT)};
     uint32_t window = model_has_state(model, STATE_WINDOW) ? model->dims.window : 0;
-    return s->each && kv_pages_init(&s->caches[STATE_FULL], capacity, 0, err) &&
+    return s->each && state_parts_init(&s->parts, &e->plan->graph, e, err) &&
+           kv_pages_init(&s->caches[STATE_FULL], capacity, 0, err) &&
            kv_pages_init(&s->caches[STATE_WINDOW], capacity, window, err);
 }
 
 void sequences_free(sequences *s) {
     for (size_t kind = 0; kind < CACHE_KINDS; kind++)
         kv_pages_free(&s->caches[kind]);
+    state_parts_free(&s->parts);
     free(s->each);
 }
 
@@ -39,12 +40,7 @@ static size_t snapshot_row(const sequences *s, int32_t sequence, size_t snapshot
 /* A failure costs only the snapshot. If the device is lost, the next pass says so. */
 static bool copy_recurrent_rows(const sequences *s, size_t to, size_t from) {
     sluice_error ignored;
-    for (const graph_value *value = s->executor->plan->graph.values; value; value = value->next) {
-        uint64_t bytes = value->recurrent_row_bytes;
-        if (bytes && !executor_copy_state(s->executor, value, to * bytes, from * bytes, bytes, &ignored))
-            return false;
-    }
-    return true;
+    return state_parts_copy(&s->parts, STATE_RECURRENT, (int32_t)to, (int32_t)from, &ignored);
 }
 
 /* A snapshot is always of a beginning of the present text, and later tokens never overwrite its slots. So a
@@ -63,26 +59,33 @@ void sequences_snapshot(sequences *s, int32_t sequence) {
     sequences_recycle(s, sequence);
 }
 
-/* Goes back to the latest snapshot at or before `length`, and returns its length. Position 0 needs none. */
-static int32_t restore_recurrent(const sequences *s, int32_t sequence, int32_t length) {
-    const int32_t *snapshots = s->each[sequence].snapshots;
-    int32_t kept = 0;
-    size_t latest = 0;
+int32_t sequences_resumable(const sequences *s, int32_t sequence, int32_t length) {
+    const sequence_state *state = &s->each[sequence];
+    if (length >= state->length)
+        return state->length;
+    if (!s->recurrent)
+        return kv_pages_resumable(&s->caches[STATE_WINDOW], sequence, MAX(0, length));
+    int32_t latest = 0; /* position 0 needs no snapshot */
     for (size_t i = 0; i < SLUICE_SNAPSHOTS; i++)
-        if (snapshots[i] > kept && snapshots[i] <= length) {
-            kept = snapshots[i];
-            latest = i;
-        }
-    return kept && copy_recurrent_rows(s, sequence, snapshot_row(s, sequence, latest)) ? kept : 0;
+        if (state->snapshots[i] <= length)
+            latest = MAX(latest, state->snapshots[i]);
+    return latest;
+}
+
+static bool restore_recurrent(const sequences *s, int32_t sequence, int32_t length) {
+    for (size_t i = 0; i < SLUICE_SNAPSHOTS; i++)
+        if (s->each[sequence].snapshots[i] == length)
+            return copy_recurrent_rows(s, sequence, snapshot_row(s, sequence, i));
+    return false;
 }
 
 int32_t sequences_truncate(sequences *s, int32_t sequence, int32_t length) {
     sequence_state *state = &s->each[sequence];
     if (length >= state->length)
         return state->length;
-    length = MAX(0, length);
-    length = s->recurrent ? restore_recurrent(s, sequence, length)
-                          : kv_pages_resumable(&s->caches[STATE_WINDOW], sequence, length);
+    length = sequences_resumable(s, sequence, length);
+    if (length && s->recurrent && !restore_recurrent(s, sequence, length))
+        length = 0;
     for (size_t kind = 0; kind < CACHE_KINDS; kind++)
         kv_pages_truncate(&s->caches[kind], sequence, state->length, length);
     for (size_t i = 0; i < SLUICE_SNAPSHOTS; i++)
@@ -92,4 +95,23 @@ int32_t sequences_truncate(sequences *s, int32_t sequence, int32_t length) {
     state->length = length;
     sequences_recycle(s, sequence);
     return length;
+}
+
+void sequences_reset(sequences *s, int32_t sequence, int32_t length) {
+    sequence_state *state = &s->each[sequence];
+    kv_pages_truncate(&s->caches[STATE_FULL], sequence, state->length, length);
+    kv_pages_extend(&s->caches[STATE_FULL], sequence, state->length, length);
+    kv_pages_truncate(&s->caches[STATE_WINDOW], sequence, state->length, 0);
+    kv_pages_extend(&s->caches[STATE_WINDOW], sequence, 0, length);
+    s->held += length - state->length;
+    *state = (sequence_state){.length = length};
+}
+
+bool sequences_copy_pages(const sequences *s, int32_t to, int32_t from, sluice_error *err) {
+    const kv_pages *full = &s->caches[STATE_FULL];
+    for (int32_t page = 0; page < howmany(s->each[to].length, SLUICE_PAGE_TOKENS); page++)
+        if (!state_parts_copy(&s->parts, STATE_FULL, kv_pages_row(full, to)[page],
+                              kv_pages_row(full, from)[page], err))
+            return false;
+    return true;
 }

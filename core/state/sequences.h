@@ -3,8 +3,8 @@
 #ifndef SLUICE_STATE_SEQUENCES_H
 #define SLUICE_STATE_SEQUENCES_H
 
-#include "graph/executor.h"
 #include "state/kv_pages.h"
+#include "state/parts.h"
 
 typedef struct {
     int32_t length;
@@ -16,8 +16,9 @@ typedef struct {
     int32_t count;
     int32_t held; /* tokens, over all sequences */
     kv_pages caches[CACHE_KINDS];
-    executor *executor;
-    bool recurrent; /* the model has such states */
+    state_parts parts;
+    bool recurrent;      /* the model has such states */
+    bool owner_recycles; /* the engine leaves that to its user, who first saves what is behind the window */
 } sequences;
 
 /* Call sequences_free even after a failure. */
@@ -30,5 +31,14 @@ void sequences_recycle(sequences *s, int32_t sequence);
 /* These two are as in sluice.h. */
 void sequences_snapshot(sequences *s, int32_t sequence);
 int32_t sequences_truncate(sequences *s, int32_t sequence, int32_t length);
+
+/* What sequences_truncate would keep. */
+int32_t sequences_resumable(const sequences *s, int32_t sequence, int32_t length);
+
+/* Sets a sequence's length, for which there must be room, and drops its snapshots. Its full layers keep what
+ * they have of that. Their other pages, the window and the recurrent rows are the caller's to fill. */
+void sequences_reset(sequences *s, int32_t sequence, int32_t length);
+/* Fills a sequence's pages of full layers from those of one that is no shorter. */
+bool sequences_copy_pages(const sequences *s, int32_t to, int32_t from, sluice_error *err);
 
 #endif

@@ -14,7 +14,7 @@ PATIENCE = 600
 
 @dataclass
 class Job:
-    """A request and its events. Each event has "at", its place among all that the service printed."""
+    """A request and its events."""
 
     id: int
     prompt: list
@@ -37,19 +37,19 @@ class Job:
 
 
 class Service:
-    """Settings are named as long flags are, with _ for -. Leaving the `with` block stops it as SIGTERM would."""
+    """Settings are named as long flags are, with _ for -. Leaving the `with` block stops it."""
 
-    def __init__(self, path, cache, env=None, launcher=(), **settings):
+    def __init__(self, path, cache, env=None, **settings):
         settings = {"model": path, "threads": 1, "context": 2048, **settings}
         words = [str(word) for name, value in settings.items() for word in (name.replace("_", "-"), value)]
         self.process = subprocess.Popen(
-            [*launcher, BUILD / "probe-service", *words],
+            [BUILD / "probe-service", *words],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
             env={**os.environ, "XDG_CACHE_HOME": str(cache), **(env or {})},
         )
-        self.jobs, self.logs, self.answers, self.is_over = [], [], [], False
+        self.jobs, self.logs, self.calls, self.answers, self.is_over = [], [], [], [], False
         self.changed = threading.Condition()
         self.reader = threading.Thread(target=self.read)
         self.reader.start()
@@ -57,11 +57,13 @@ class Service:
         self.info = self.answers.pop()
 
     def read(self):
-        for at, line in enumerate(self.process.stdout):
+        for line in self.process.stdout:
             with self.changed:
                 item = json.loads(line) if line.endswith("\n") else {}
                 if "id" in item:
-                    self.jobs[item["id"]].events.append(item | {"at": at})
+                    self.jobs[item["id"]].events.append(item)
+                elif "call" in item:
+                    self.calls.append(item)
                 elif "log" in item:
                     self.logs.append(item["log"])
                 else:
@@ -84,7 +86,7 @@ class Service:
         with self.changed:
             job = Job(len(self.jobs), list(tokens))
             self.jobs.append(job)
-        self.send(id=job.id, tokens=job.prompt, **{"most": 4, "logprobs": 8, "ignore_end": True, **fields})
+        self.send(id=job.id, tokens=job.prompt, **{"most": 4, "logprobs": 32, "ignore_end": True, **fields})
         return job
 
     def wait(self, *jobs):
@@ -98,6 +100,23 @@ class Service:
     def close(self, job):
         self.send(close=job.id)
         self.wait(job)
+
+    def hold(self):
+        """Let the engine make no further step or layer."""
+        self.send(allow=0)
+
+    def advance(self, count):
+        """Let the engine, once it is held, make so many steps and layers, and wait until it is held again."""
+        self.until(lambda: self.calls and self.calls[-1]["call"] == "held")
+        before = len(self.calls)
+        self.send(allow=count)
+        self.until(lambda: len(self.calls) > before and self.calls[-1]["call"] == "held")
+
+    def release(self):
+        self.send(allow=-1)
+
+    def sizes(self, call):
+        return [item["sizes"] for item in self.calls if item["call"] == call]
 
     def look(self):
         self.send(look=True)

@@ -2,18 +2,24 @@
  *
  * Usage: probe-service [SETTING VALUE]...
  * Each line of standard input is a JSON object: a request with an "id", {"close": ID}, {"look": true} or
- * {"stop": true}. A request's "close_at" is the share of its prompt at which it cancels itself, and
- * "close_after" a number of tokens. Standard output gets a JSON line at the start, and one for each event and
- * status. */
+ * {"stop": true}. A request's "close_after" is a number of tokens after which it cancels itself. Standard
+ * output gets a JSON line at the start, and one for each event, log line, status and call of the engine.
+ *
+ * The linker puts this file between the service and the engine, so that tests need not race it: {"allow": N}
+ * lets it make N more steps or layers, or with -1 any number. After {"disk_full": true}, no file can be
+ * completed. */
 #include "base/error.h"
+#include "base/monitor.h"
 #include "sluice_service.h"
 
+#include <errno.h>
 #include <jansson.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_JOBS = 4096 };
 
@@ -38,6 +44,62 @@ static void print_log(void *user, sluice_log_level level, const char *line) {
     print_line(json_pack("{ss si}", "log", line, "level", (int)level));
 }
 
+static monitor gate = MONITOR_INITIALIZER;
+static int allowed = -1;
+static atomic_bool is_disk_full;
+
+static void allow(int calls) {
+    monitor_enter(&gate);
+    allowed = calls;
+    monitor_leave_changed(&gate);
+}
+
+static void pass_gate(void) {
+    monitor_enter(&gate);
+    if (!allowed)
+        print_line(json_pack("{ss}", "call", "held"));
+    while (!allowed)
+        monitor_wait(&gate);
+    allowed -= allowed > 0;
+    monitor_leave(&gate);
+}
+
+#define WRAPPED(name) \
+    __typeof__(name) real_##name __asm__("__real_" #name), wrap_##name __asm__("__wrap_" #name)
+WRAPPED(sluice_engine_eval);
+WRAPPED(sluice_engine_begin);
+WRAPPED(sluice_engine_advance);
+WRAPPED(fsync);
+
+bool wrap_sluice_engine_eval(sluice_engine *engine, const sluice_input *inputs, size_t count,
+                             sluice_error *err) {
+    pass_gate();
+    json_t *sizes = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(sizes, json_integer((json_int_t)inputs[i].count));
+    print_line(json_pack("{ss so}", "call", "step", "sizes", sizes));
+    return real_sluice_engine_eval(engine, inputs, count, err);
+}
+
+bool wrap_sluice_engine_begin(sluice_engine *engine, const sluice_input *input, sluice_error *err) {
+    print_line(json_pack("{ss s[i]}", "call", "begin", "sizes", (int)input->count));
+    return real_sluice_engine_begin(engine, input, err);
+}
+
+bool wrap_sluice_engine_advance(sluice_engine *engine, double *done, sluice_error *err) {
+    pass_gate();
+    bool ok = real_sluice_engine_advance(engine, done, err);
+    print_line(json_pack("{ss sf}", "call", "layer", "done", *done));
+    return ok;
+}
+
+int wrap_fsync(int fd) {
+    if (!is_disk_full)
+        return real_fsync(fd);
+    errno = ENOSPC;
+    return -1;
+}
+
 static double number(const json_t *spec, const char *key, double otherwise) {
     const json_t *value = json_object_get(spec, key);
     return value ? json_number_value(value) + json_is_true(value) : otherwise;
@@ -58,8 +120,7 @@ static void *follow(void *argument) {
     sluice_event event = {0};
     sluice_error err;
     double tokens_left = number(c->spec, "close_after", INFINITY), shown = 0;
-    while (event.kind <= SLUICE_EVENT_TOKEN && !c->must_close && tokens_left > 0 &&
-           event.prompt_done < number(c->spec, "close_at", 2)) {
+    while (event.kind <= SLUICE_EVENT_TOKEN && !c->must_close && tokens_left > 0) {
         sluice_job_next(c->job, 0.002, &event, &err);
         tokens_left -= event.kind == SLUICE_EVENT_TOKEN;
         if (event.kind != SLUICE_EVENT_NOTHING || event.prompt_done > shown)
@@ -145,11 +206,16 @@ static void drive(sluice_service *service) {
             submit(service, line);
         else if (json_object_get(line, "close"))
             clients[(size_t)number(line, "close", 0) % MOST_JOBS].must_close = true;
+        else if (json_object_get(line, "allow"))
+            allow((int)number(line, "allow", 0));
+        else if (json_object_get(line, "disk_full"))
+            is_disk_full = number(line, "disk_full", 0) > 0;
         else if (json_object_get(line, "stop"))
             sluice_service_stop(service);
         else
             print_status(service);
     }
+    allow(-1);
     sluice_service_stop(service);
     for (client *c = clients; c < clients + MOST_JOBS; c++) {
         if (c->job)

@@ -1,0 +1,16 @@
+/* What a service needs of an engine beyond the public calls. */
+#ifndef SLUICE_ENGINE_ENGINE_H
+#define SLUICE_ENGINE_ENGINE_H
+
+#include "state/sequences.h"
+
+static inline bool engine_needs_snapshots(const sluice_model *model) {
+    return model_has_state(model, STATE_WINDOW) || model_has_state(model, STATE_RECURRENT);
+}
+
+sequences *engine_sequences(sluice_engine *engine);
+bool engine_uses_gpu(const sluice_engine *engine);
+/* The host memory that the plan leaves over. */
+uint64_t engine_spare_memory(const sluice_engine *engine, const sluice_config *config);
+
+#endif
