@@ -19,6 +19,20 @@ static bool add_bytes(json_t *parts, const char *part, double bytes) {
     return !json_object_set_new(parts, part, json_real(cli_number(parts, part) + bytes));
 }
 
+/* "cpu > cuda0" for experts that a GPU streams and caches, and " + 16 on cuda1" for those pinned elsewhere.
+ */
+static void describe_place(const json_t *tensor, char *text, size_t size) {
+    const char *mover = cli_text(tensor, "moves_to"), *name;
+    size_t used =
+        (size_t)snprintf(text, size, "%s%s%s", cli_text(tensor, "device"), *mover ? " > " : "", mover);
+    json_t *experts;
+    json_object_foreach(json_object_get(tensor, "pinned"), name, experts) {
+        if (used < size)
+            used +=
+                (size_t)snprintf(text + used, size - used, " + %zu on %s", json_array_size(experts), name);
+    }
+}
+
 /* An array with the parts of the tensors outside the layers, then those of each layer. */
 static json_t *gather_parts(const json_t *tensors) {
     json_t *layers = json_array(), *tensor;
@@ -28,8 +42,9 @@ static json_t *gather_parts(const json_t *tensors) {
         bool ok = true;
         while (ok && json_array_size(layers) <= place)
             ok = !json_array_append_new(layers, json_object());
-        char part[128];
-        snprintf(part, sizeof part, "%-15s %-10s", cli_text(tensor, "role"), cli_text(tensor, "device"));
+        char where[160], part[192];
+        describe_place(tensor, where, sizeof where);
+        snprintf(part, sizeof part, "%-15s %-28s", cli_text(tensor, "role"), where);
         if (!ok || !add_bytes(json_array_get(layers, place), part, cli_number(tensor, "bytes"))) {
             json_decref(layers);
             return NULL;
@@ -70,7 +85,7 @@ static bool print_map(const json_t *tensors, sluice_error *err) {
     json_t *layers = gather_parts(tensors);
     if (!layers)
         return CLI_FAIL(err, "out of memory");
-    printf("\n%-9s %-15s %-10s %11s\n", "Layers", "Part", "Device", "Weights");
+    printf("\n%-9s %-15s %-28s %11s\n", "Layers", "Part", "Device", "Weights");
     for (size_t first = 0, end = 1; first < json_array_size(layers); first = end++) {
         while (first && end < json_array_size(layers) &&
                have_same_parts(json_array_get(layers, first), json_array_get(layers, end)))
@@ -82,16 +97,45 @@ static bool print_map(const json_t *tensors, sluice_error *err) {
 }
 
 static void print_devices(const json_t *devices) {
-    printf("\n%-20s %11s %11s %11s %11s %11s\n", "Device", "Weights", "KV cache", "Scratch", "Total",
-           "Budget");
+    static const char *const keys[] = {"weights_bytes", "kv_bytes", "expert_cache_bytes", "scratch_bytes"};
+    printf("\n%-20s %11s %11s %11s %11s %11s %11s\n", "Device", "Weights", "KV cache", "Expert room",
+           "Scratch", "Total", "Budget");
     const json_t *device;
     size_t i;
     json_array_foreach(devices, i, device) {
-        double weights = cli_number(device, "weights_bytes"), kv = cli_number(device, "kv_bytes"),
-               scratch = cli_number(device, "scratch_bytes");
-        printf("%-7s %-12s %11s %11s %11s %11s %11s\n", cli_text(device, "name"), cli_text(device, "variant"),
-               cli_bytes(weights).text, cli_bytes(kv).text, cli_bytes(scratch).text,
-               cli_bytes(weights + kv + scratch).text, cli_bytes(cli_number(device, "budget_bytes")).text);
+        double total = 0;
+        printf("%-7s %-12s", cli_text(device, "name"), cli_text(device, "variant"));
+        for (size_t k = 0; k < sizeof keys / sizeof *keys; k++) {
+            total += cli_number(device, keys[k]);
+            printf(" %11s", cli_bytes(cli_number(device, keys[k])).text);
+        }
+        printf(" %11s %11s\n", cli_bytes(total).text, cli_bytes(cli_number(device, "budget_bytes")).text);
+    }
+}
+
+static void print_device_notes(const json_t *devices) {
+    const json_t *device;
+    size_t i;
+    json_array_foreach(devices, i, device) {
+        const char *name = cli_text(device, "name");
+        double slots = cli_number(device, "expert_slots"), experts = cli_number(device, "host_experts");
+        if (slots > 0)
+            printf("\n\"> %s\": it has room for %.0f of these %.0f experts (%.0f%%) at a time.\n", name,
+                   slots, experts, 100 * slots / experts);
+        if (json_is_true(json_object_get(device, "unified")))
+            printf("\n%s shares the CPU's memory: both totals come out of the CPU's budget.\n", name);
+        if (*cli_text(device, "left_out"))
+            printf("\n%s is not used: %s.\n", name, cli_text(device, "left_out"));
+    }
+}
+
+static void print_prediction(const json_t *predicted) {
+    const json_t *prompt;
+    size_t i;
+    printf("\nPredicted, not measured: generation at %.1f t/s\n", cli_number(predicted, "decode_ts"));
+    json_array_foreach(json_object_get(predicted, "prompts"), i, prompt) {
+        printf("  a prompt of %5.0f tokens at %.1f t/s\n", cli_number(prompt, "tokens"),
+               cli_number(prompt, "ts"));
     }
 }
 
@@ -119,11 +163,9 @@ static bool print_text(const json_t *plan, sluice_error *err) {
     if (!print_map(json_object_get(plan, "tensors"), err))
         return false;
     print_devices(json_object_get(plan, "devices"));
+    print_device_notes(json_object_get(plan, "devices"));
     print_declined(json_object_get(plan, "declined"));
-    const json_t *predicted = json_object_get(plan, "predicted");
-    printf("\nPredicted, not measured: a prompt of %.0f tokens at %.1f t/s, generation at %.1f t/s\n",
-           cli_number(predicted, "prompt_tokens"), cli_number(predicted, "prefill_ts"),
-           cli_number(predicted, "decode_ts"));
+    print_prediction(json_object_get(plan, "predicted"));
     return true;
 }
 
