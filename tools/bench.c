@@ -5,6 +5,7 @@
 #include "bench_agents.h"
 #include "bench_batched.h"
 #include "bench_output.h"
+#include "bench_profile.h"
 #include "bench_sweep.h"
 #include "statistics.h"
 
@@ -24,7 +25,11 @@ static const sluice_option flags[] = {
     {"repetitions", {"-r"}, "N", .help = "runs of each test", .initial = "5"},
     {"output", {"-o"}, BENCH_FORMATS, .help = "the format of the results", .initial = "md"},
     {.name = "no-warmup", .help = "skip the short untimed run before each test"},
-    {.name = "profile", .help = "show time per op and device, and tokens per expert"},
+    {.name = "profile",
+     .help = "show time per op, device and link, and tokens per expert; write a Chrome trace"},
+    {.name = "trace",
+     .value = "FILE",
+     .help = "the same, with the trace in this file rather than a temporary one"},
     BENCH_BATCHED_FLAGS,
     BENCH_AGENTS_FLAGS,
     {0},
@@ -39,6 +44,7 @@ typedef struct {
     float *logits;
     unsigned short random_state[3];
     bench_output output;
+    json_t *trace; /* NULL unless profiling */
 } benchmark;
 
 typedef struct {
@@ -101,7 +107,7 @@ static bool prepare(benchmark *b, const test *t, sluice_error *err) {
     char *untimed = sluice_profile_report(t->engine, err);
     bool ok = untimed;
     sluice_free(untimed);
-    return ok;
+    return ok && sluice_engine_trace(t->engine, b->trace, err);
 }
 
 static const char *cache_type(const benchmark *b, const char *half) {
@@ -150,8 +156,8 @@ static bool measure(benchmark *b, const test *t, json_t *result, sluice_error *e
                                 llround(series_deviation(&nanoseconds)), "avg_ts", rates.mean, "stddev_ts",
                                 series_deviation(&rates));
     failures |= json_object_update_new(result, summary);
-    if (cli_given(b->call, "profile")) {
-        json_t *profile = cli_parse_report(sluice_profile_report(t->engine, err), err);
+    if (b->trace) {
+        json_t *profile = profile_take(t->engine, b->trace, err);
         if (!profile)
             return false;
         failures |= json_object_set_new(result, "profile", profile);
@@ -204,11 +210,15 @@ static int run(const cli_call *call, sluice_error *err) {
     if (b.model)
         b.logits = cli_allocate((size_t)sluice_model_describe(b.model)->logits, sizeof *b.logits, err);
     bool ok = b.logits;
+    if (ok && (cli_given(call, "profile") || cli_given(call, "trace")))
+        ok = (b.trace = json_array()) || CLI_FAIL(err, "out of memory");
     for (size_t c = 0; c < MAX(b.chunks.count, 1); c++)
         for (size_t t = 0; ok && t < MAX(b.threads.count, 1); t++)
             ok = take_turn(&b, "chunk", &b.chunks, c, err) && take_turn(&b, "threads", &b.threads, t, err) &&
                  (is_batched ? bench_batched(call, &batches, b.model, &b.output, err) : run_tests(&b, err));
     bench_finish(&b.output);
+    ok = ok && (!b.trace || profile_save_trace(b.trace, cli_value(call, "trace"), err));
+    json_decref(b.trace);
     free(b.logits);
     sluice_model_close(b.model);
     return cli_status(ok);

@@ -39,7 +39,8 @@ static const char *first_given(const cli_call *call, const char *const *names) {
 
 bool bench_batched_flags(const cli_call *call, batched_sweeps *sweeps, sluice_error *err) {
     static const char *const own[] = {"batch-prompt", "batch-gen", "batch-sequences", NULL};
-    static const char *const others[] = {"n-prompt", "n-gen", "n-depth", "repetitions", "profile", NULL};
+    static const char *const others[] = {"n-prompt", "n-gen", "n-depth", "repetitions",
+                                         "profile",  "trace", NULL};
     if (!cli_given(call, "batched"))
         return !first_given(call, own) || CLI_FAIL(err, "-npp, -ntg and -npl go with --batched; add that");
     if (first_given(call, others))

@@ -1,32 +1,9 @@
-/* bench's table, JSON and CSV, and the profile's table. */
+/* bench's table, JSON and CSV. */
 #include "bench_output.h"
 
-#include <string.h>
+#include "bench_profile.h"
 
-static void print_profile(FILE *to, const json_t *profile) {
-    const json_t *ops = json_object_get(profile, "ops"), *experts = json_object_get(profile, "experts"), *op;
-    double total = 0;
-    size_t i;
-    json_array_foreach(ops, i, op) {
-        total += cli_number(op, "seconds");
-    }
-    fputs("\n| op           | device   |    calls |   seconds |  share |    GOP/s |\n"
-          "| ------------ | -------- | -------: | --------: | -----: | -------: |\n",
-          to);
-    json_array_foreach(ops, i, op) {
-        double seconds = cli_number(op, "seconds");
-        fprintf(to, "| %-12s | %-8s | %8.0f | %9.4f | %5.1f%% | %8.1f |\n", cli_text(op, "op"),
-                cli_text(op, "device"), cli_number(op, "calls"), seconds,
-                seconds > 0 ? 100 * seconds / total : 0,
-                seconds > 0 ? cli_number(op, "operations") / seconds / 1e9 : 0);
-    }
-    if (experts)
-        fprintf(to, "\nTokens per expert: mean %.1f, from %.0f to %.0f; %.1f%% of %.0f experts unused\n",
-                cli_number(experts, "mean_tokens"), cli_number(experts, "min_tokens"),
-                cli_number(experts, "max_tokens"), 100 * cli_number(experts, "unused_share"),
-                cli_number(experts, "count"));
-    fputc('\n', to);
-}
+#include <string.h>
 
 static void print_table_head(const bench_output *out) {
     printf("| model                          |       size |     params | backend            | threads |%s"
@@ -96,8 +73,10 @@ bool bench_print(bench_output *out, json_t *result, sluice_error *err) {
             print_table_head(out);
         print_table_row(out, result);
     }
+    double seconds =
+        cli_number(result, "avg_ns") / 1e9 * (double)json_array_size(json_object_get(result, "samples_ns"));
     if (profile)
-        print_profile(out->format == BENCH_CSV ? stderr : stdout, profile);
+        profile_print(out->format == BENCH_CSV ? stderr : stdout, profile, seconds);
     return cli_flush(err);
 }
 

@@ -135,6 +135,7 @@ static candidate best_with(sizer *z, size_t joining, candidate *incumbent) {
     uint32_t *taken = &z->choice.shares[joining].layers;
     z->choice = most;
     sizer_reset(z);
+    z->choice.chunk = MIN(incumbent->choice.chunk, lengths[LENGTHS - 1]);
     sizer_maximise(z, taken, MIN(open, 1), open, 1, share_fits, joining);
     most = z->choice;
     sizer_maximise(z, taken, 0, *taken, 1, first_overflows, 0);

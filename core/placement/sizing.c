@@ -114,12 +114,13 @@ static void reserve_slots(sizer *z, size_t index) {
     }
 }
 
-/* It may take a third of what each GPU has left. */
-static void grow_chunk(sizer *z, uint32_t most) {
+/* It may take a third of what a GPU has left, or all of that if neither experts nor the context want it. */
+static void grow_chunk(sizer *z, uint32_t most, bool context_grows) {
     choice *c = &z->choice;
     choice_test *test = all_fits_comfortably(z, 0) ? all_fits_comfortably : all_fits;
     for (size_t i = 0; i < c->count; i++)
-        z->least_room[i] = plan_room(z->plan, c->shares[i].site) / 3 * 2;
+        if (context_grows || c->shares[i].site->pool.movable)
+            z->least_room[i] = plan_room(z->plan, c->shares[i].site) / 3 * 2;
     sizer_maximise(z, &c->chunk, c->chunk, most, CHUNK_STEP, test, 0);
     memset(z->least_room, 0, sizeof z->least_room);
 }
@@ -170,7 +171,7 @@ void sizer_complete(sizer *z, bool whole_layers) {
     if (z->failed)
         return;
     if (uses_gpu(z, &partly) && all_fits(z, 0))
-        grow_chunk(z, streams ? MOST_STREAMING_CHUNK : MOST_RESIDENT_CHUNK);
+        grow_chunk(z, streams ? MOST_STREAMING_CHUNK : MOST_RESIDENT_CHUNK, !partly && !z->config->context);
     for (size_t i = 0; i < c->count && !z->failed; i++)
         fill_with_experts(z, i, whole_layers);
     if (!partly && !z->failed)
