@@ -170,7 +170,10 @@ static candidate best_single(sizer *z, choice none) {
 }
 
 bool plan_search(plan *p, const sluice_config *config, sluice_error *err) {
-    sizer z = {p, config, err, .failed = false};
+    /* A share that the user forces on prompts is no reason to place anything differently. */
+    sluice_config unforced = *config;
+    unforced.streamed_share = config->streamed_share > 0 ? -1 : config->streamed_share;
+    sizer z = {p, &unforced, err, .failed = false};
     choice none = list_gpus(p, err);
     candidate best = none.count ? best_single(&z, none) : complete(&z, none, false);
     site *first = best.choice.shares[0].site;
@@ -188,6 +191,5 @@ bool plan_search(plan *p, const sluice_config *config, sluice_error *err) {
             explain(&z, none.shares[i].site, &best, &cpu);
         best = gpus_help ? best : cpu;
     }
-    z.choice = best.choice;
-    return sizer_build(&z);
+    return !z.failed && plan_build(p, config, &best.choice, err);
 }
