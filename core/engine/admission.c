@@ -96,10 +96,13 @@ static void log_reuse(const sluice_job *job, reuse found) {
     char where[32] = "";
     if (message >= 0)
         snprintf(where, sizeof where, ", in message %d", message);
-    bool is_miss = found.length <= found.shared && !found.continues;
-    log_line(is_miss ? SLUICE_LOG_INFO : SLUICE_LOG_DEBUG,
-             "request %" PRIu64 " reuses %d of %d tokens: it %s the cache at token %d%s", job->number,
-             found.length, job->text.count, is_miss ? "diverges from" : "continues", end, where);
+    bool is_saved = found.length > found.shared;
+    const char *relation = is_saved          ? "leaves the saved state"
+                           : found.continues ? "continues the cache"
+                                             : "diverges from the cache";
+    log_line(found.continues && !is_saved ? SLUICE_LOG_DEBUG : SLUICE_LOG_INFO,
+             "request %" PRIu64 " reuses %d of %d tokens: it %s at token %d%s", job->number, found.length,
+             job->text.count, relation, end, where);
 }
 
 static void take_slot(scheduler *s, sluice_job *job) {
@@ -125,7 +128,7 @@ void admission_restore(scheduler *s, sluice_job *job) {
         log_line(SLUICE_LOG_INFO, "request %" PRIu64 ": the saved state at token %d is damaged or gone",
                  job->number, job->most_reused + 1);
         give_up_slot(s, job);
-    } else if (!slots_is_restoring(&s->slots, job->slot)) {
+    } else if (!slots_left_to_restore(&s->slots, job->slot)) {
         s->may_admit = true;
     }
 }

@@ -66,7 +66,7 @@ void scheduler_add(scheduler *s, sluice_job *jobs) {
 /* Whether the job has tokens for the next pass. */
 static bool is_ready(const scheduler *s, const sluice_job *job) {
     return job->slot != NO_SLOT && !job->has_ended && job != s->pass.job &&
-           !slots_is_restoring(&s->slots, job->slot);
+           !slots_left_to_restore(&s->slots, job->slot);
 }
 
 static bool is_stream(const scheduler *s, const sluice_job *job) {
@@ -248,11 +248,18 @@ static bool pass_is_in_the_way(const scheduler *s) {
            pace_pass_is_too_large(&s->pace);
 }
 
+/* The one with least left. */
 static sluice_job *find_restoring(const scheduler *s) {
-    sluice_job *job = s->jobs;
-    while (job && (job->slot == NO_SLOT || !slots_is_restoring(&s->slots, job->slot)))
-        job = job->next;
-    return job;
+    sluice_job *found = NULL;
+    int32_t least = INT32_MAX;
+    for (sluice_job *job = s->jobs; job; job = job->next) {
+        int32_t left = job->slot == NO_SLOT ? 0 : slots_left_to_restore(&s->slots, job->slot);
+        if (left && left < least) {
+            least = left;
+            found = job;
+        }
+    }
+    return found;
 }
 
 bool scheduler_turn(scheduler *s) {

@@ -40,14 +40,18 @@ static int32_t whole_pages(int32_t length) {
     return length / PAGE * PAGE;
 }
 
-static void forget_after(slot *at, int32_t length) {
+static void forget_after(slots *s, int32_t index, int32_t length) {
+    slot *at = &s->each[index];
     transcript_cut(&at->text, length);
     at->saved = MIN(at->saved, whole_pages(length));
     at->target = 0;
+    for (slot *other = s->each; other < s->each + s->count; other++)
+        if (other->source == index)
+            other->source_length = MIN(other->source_length, length);
 }
 
 static void cut(slots *s, int32_t index, int32_t length) {
-    forget_after(&s->each[index], sluice_engine_truncate(s->engine, index, length));
+    forget_after(s, index, sluice_engine_truncate(s->engine, index, length));
 }
 
 void slots_clear(slots *s, int32_t index) {
@@ -127,18 +131,6 @@ static bool can_copy(const slots *s, donor d) {
     return room >= 0 && least_worth(s, d.index, 0) != NO_SLOT;
 }
 
-/* Copies the full layers' pages into an empty slot, and returns the tokens in them. */
-static int32_t copy_from(slots *s, int32_t index, int32_t source, int32_t length) {
-    sluice_error ignored; /* a device that has failed says so in the next pass */
-    make_room(s, length, source);
-    length = MIN(length, s->each[source].text.count);
-    sequences_reset(s->sequences, index, length);
-    if (!sequences_copy_pages(s->sequences, index, source, &ignored))
-        sequences_reset(s->sequences, index, length = 0);
-    transcript_append(&s->each[index].text, s->each[source].text.tokens, length);
-    return length;
-}
-
 static int64_t next_stamp(slots *s) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
@@ -155,49 +147,54 @@ static void settle(slots *s, int32_t index) {
     shelf_drop_passing(s->archive.shelf, at->earlier_stamp);
 }
 
-/* Brings a slot, whose full layers hold the text's first `held` tokens, as far as the archive or its own
- * state allows, and returns how far that is. Its own state is good for `ready` tokens. */
+/* Decides how far a slot can be brought, up to `most` tokens, and returns that. The full layers' state for
+ * the first `held` is in the slot or its source, and all state for the first `ready`. */
 static int32_t resume(slots *s, int32_t index, transcript *text, int32_t held, int32_t ready, int32_t most) {
     slot *at = &s->each[index];
     int32_t length = archive_find(&s->archive, text, held, ready, most);
-    if (length == ready) {
+    if (length == ready && ready <= at->text.count) {
         cut(s, index, ready);
         settle(s, index);
         return at->text.count;
     }
-    slots_make_room(s, length - sluice_engine_length(s->engine, index));
+    make_room(s, length - sluice_engine_length(s->engine, index), at->source);
     sequences_reset(s->sequences, index, length);
-    forget_after(at, MIN(held, length));
+    forget_after(s, index, MIN(at->text.count, MIN(held, length)));
     at->target = length;
     at->has_checkpoint = false;
     return length;
 }
 
+static void begin_turn(slots *s, slot *at, donor d, int32_t lasting) {
+    at->is_busy = true;
+    at->lasting = lasting;
+    at->turn = ++s->turns;
+    at->earlier_stamp = d.is_continued ? at->stamp : 0;
+    at->stamp = next_stamp(s);
+    at->trusted = INT32_MAX;
+    at->saved = 0; /* every page gets the new stamp */
+}
+
 int32_t slots_take(slots *s, transcript *text, int32_t most, int32_t lasting, reuse *found) {
     donor d = most ? find_donor(s, text) : (donor){.index = NO_SLOT};
-    bool has_donor = d.index != NO_SLOT;
-    bool is_in_place = d.is_continued || (has_donor && !s->each[d.index].is_busy && !can_copy(s, d));
-    int32_t index = is_in_place ? d.index : least_worth(s, d.index, 0);
+    const slot *nearest = d.index == NO_SLOT ? NULL : &s->each[d.index];
     *found = (reuse){.shared = d.shared,
-                     .continues = has_donor && d.shared >= MIN(s->each[d.index].text.count, text->count)};
+                     .continues = nearest && d.shared >= MIN(nearest->text.count, text->count)};
+    bool is_in_place = d.is_continued || (nearest && !nearest->is_busy && !can_copy(s, d));
+    int32_t index = is_in_place ? d.index : least_worth(s, d.index, 0);
     /* The last token always runs again, for its logits. */
-    int32_t limit = MIN(most, text->count - 1), held = MIN(d.shared, limit), ready;
-    slot *at = &s->each[index];
-    at->is_busy = true;
+    int32_t limit = MIN(most, text->count - 1), held = MIN(d.shared, limit);
+    int32_t ready = s->needs_snapshots ? 0 : held;
     if (is_in_place) {
         save_after(s, index, held);
         ready = sequences_resumable(s->sequences, index, held);
     } else {
         evict_after(s, index, 0);
-        held = has_donor ? copy_from(s, index, d.index, held) : 0;
-        ready = s->needs_snapshots ? 0 : held;
     }
-    at->earlier_stamp = d.is_continued ? at->stamp : 0;
-    at->stamp = next_stamp(s);
-    at->turn = ++s->turns;
-    at->lasting = lasting;
-    at->trusted = INT32_MAX;
-    at->saved = 0; /* every page gets the new stamp */
+    slot *at = &s->each[index];
+    begin_turn(s, at, d, lasting);
+    at->source = is_in_place ? NO_SLOT : d.index;
+    at->source_length = is_in_place ? 0 : held;
     found->length = resume(s, index, text, held, ready, limit);
     /* Where one record was damaged others may be, so what is computed again is written again. */
     if (most < INT32_MAX)
@@ -205,11 +202,21 @@ int32_t slots_take(slots *s, transcript *text, int32_t most, int32_t lasting, re
     return index;
 }
 
+/* If the source has lost the page meanwhile, it went to the archive. */
+static bool restore_page(slots *s, archive_user user, int32_t end) {
+    const slot *at = &s->each[user.sequence];
+    sluice_error ignored; /* a device that has failed says so in the next pass */
+    if (end > at->source_length)
+        return archive_load_page(&s->archive, user, end);
+    return sequences_copy_page(s->sequences, user.sequence, at->source, (end - 1) / PAGE, &ignored);
+}
+
 bool slots_restore(slots *s, int32_t index, transcript *text, int32_t *most) {
     slot *at = &s->each[index];
     archive_user user = user_of(s, index, text);
     int32_t end = at->has_checkpoint ? MIN(whole_pages(at->text.count) + PAGE, at->target) : at->target;
-    if (!(at->has_checkpoint ? archive_load_page : archive_load_checkpoint)(&s->archive, user, end)) {
+    if (!(at->has_checkpoint ? restore_page(s, user, end)
+                             : archive_load_checkpoint(&s->archive, user, end))) {
         *most = end - 1;
         return false;
     }

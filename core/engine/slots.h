@@ -13,11 +13,12 @@ typedef struct {
     int32_t lasting;              /* a prompt that shares this much continues the conversation */
     uint64_t turn;                /* of the job that took it last */
     int64_t stamp, earlier_stamp; /* of that job's records, and of the turn that it continued */
-    int32_t trusted; /* as in archive_user */
-    int32_t saved; /* tokens, in whole pages, that have gone to the archive */
-    /* While state is being copied in from the archive: */
+    int32_t trusted;              /* as in archive_user */
+    int32_t saved;                /* tokens, in whole pages, that have gone to the archive */
+    /* While state is being copied in, a page at a time so that streams keep their turns: */
     int32_t target; /* 0 otherwise */
     bool has_checkpoint;
+    int32_t source, source_length; /* a slot that holds so much of it; the archive has the rest */
 } slot;
 
 typedef struct {
@@ -45,8 +46,10 @@ typedef struct {
 /* Gives a slot for a text, which reuses `most` tokens at most. One must be idle, and the busy ones must leave
  * room for the text. */
 int32_t slots_take(slots *s, transcript *text, int32_t most, int32_t lasting, reuse *found);
-static inline bool slots_is_restoring(const slots *s, int32_t index) {
-    return s->each[index].target;
+/* The tokens whose state is yet to be copied in. */
+static inline int32_t slots_left_to_restore(const slots *s, int32_t index) {
+    const slot *at = &s->each[index];
+    return at->target ? MAX(at->target - at->text.count, 1) : 0;
 }
 /* Copies in the next piece. If that is missing or damaged, lowers *most to before it; release the slot then.
  */

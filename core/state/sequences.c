@@ -107,11 +107,8 @@ void sequences_reset(sequences *s, int32_t sequence, int32_t length) {
     *state = (sequence_state){.length = length};
 }
 
-bool sequences_copy_pages(const sequences *s, int32_t to, int32_t from, sluice_error *err) {
+bool sequences_copy_page(const sequences *s, int32_t to, int32_t from, int32_t page, sluice_error *err) {
     const kv_pages *full = &s->caches[STATE_FULL];
-    for (int32_t page = 0; page < howmany(s->each[to].length, SLUICE_PAGE_TOKENS); page++)
-        if (!state_parts_copy(&s->parts, STATE_FULL, kv_pages_row(full, to)[page],
-                              kv_pages_row(full, from)[page], err))
-            return false;
-    return true;
+    return state_parts_copy(&s->parts, STATE_FULL, kv_pages_row(full, to)[page],
+                            kv_pages_row(full, from)[page], err);
 }

@@ -38,7 +38,7 @@ int32_t sequences_resumable(const sequences *s, int32_t sequence, int32_t length
 /* Sets a sequence's length, for which there must be room, and drops its snapshots. Its full layers keep what
  * they have of that. Their other pages, the window and the recurrent rows are the caller's to fill. */
 void sequences_reset(sequences *s, int32_t sequence, int32_t length);
-/* Fills a sequence's pages of full layers from those of one that is no shorter. */
-bool sequences_copy_pages(const sequences *s, int32_t to, int32_t from, sluice_error *err);
+/* Copies one page of the full layers between two sequences that both reach it. */
+bool sequences_copy_page(const sequences *s, int32_t to, int32_t from, int32_t page, sluice_error *err);
 
 #endif

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from harness import probe
+from service_models import model_file
 from transformers.generation import logits_process as reference
 
 OFF = {"temp": 1, "top-k": 0, "top-p": 1, "min-p": 0}
@@ -12,11 +13,13 @@ DRAWS = 40000
 
 @pytest.fixture
 def draw(tmp_path):
-    def run(logits, settings, draws=1, history=(), status=0):
+    def run(logits, settings, draws=1, history=(), status=0, env=None):
         np.asarray(logits, np.float32).tofile(tmp_path / "logits")
         np.asarray(history, np.int32).tofile(tmp_path / "history")
         words = [word for pair in {"seed": 1, **settings}.items() for word in pair]
-        done = probe("sampler", tmp_path / "logits", tmp_path / "history", draws, *words, status=status)
+        done = probe(
+            "sampler", tmp_path / "logits", tmp_path / "history", draws, *words, status=status, env=env
+        )
         return done.stderr if status else [int(token) for token in done.stdout.split()]
 
     return run
@@ -42,6 +45,12 @@ def probabilities(logits, settings, history):
     ):
         scores = warper(recent, scores)
     return scores.softmax(-1)[0].numpy()
+
+
+def assert_counts(tokens, expected):
+    seen = np.bincount(tokens, minlength=len(expected))
+    assert not seen[expected == 0].any()
+    assert (np.abs(seen - expected) <= 5 * np.sqrt(expected) + 2).all()
 
 
 @pytest.mark.parametrize(
@@ -71,9 +80,31 @@ def test_distribution(draw, changes):
     history = [*random.integers(0, 200, 70), *np.argsort(logits)[[-1, -3, -1, -1, -8, -2]]]
     settings = {**OFF, **changes}
     expected = DRAWS * probabilities(logits, settings, history)
-    seen = np.bincount(draw(logits, settings, DRAWS, history), minlength=len(logits))
-    assert not seen[expected == 0].any()
-    assert (np.abs(seen - expected) <= 5 * np.sqrt(expected) + 2).all()
+    assert_counts(draw(logits, settings, DRAWS, history), expected)
+
+
+@pytest.mark.parametrize("last", "p#", ids=["most allowed", "few allowed"])
+@pytest.mark.parametrize("best_is_allowed", [True, False])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"min-p": 0.1},
+        {"top-p": 0.7},
+        {"top-k": 5, "top-p": 0.8, "min-p": 0.05},
+        {"top-k": 40},
+        {"top-k": 1},
+    ],
+    ids=str,
+)
+def test_a_grammar_gives_the_distribution_of_masking_first(draw, changes, best_is_allowed, last):
+    """Token t is the character t + 33."""
+    logits = np.random.default_rng(5).normal(-1, 1.5, 100).astype(np.float32)
+    logits[1 if best_is_allowed else 99] = 4
+    settings = {**OFF, "temp": 1.5, "model": model_file("full"), **changes}
+    masked = np.where(np.arange(100) + 33 <= ord(last), logits, -np.inf)
+    tokens = draw(logits, settings, DRAWS, env={"GRAMMAR": f"root ::= [!-{last}]"})
+    assert_counts(tokens, DRAWS * probabilities(masked, settings, []))
 
 
 @pytest.mark.parametrize("changes", [{"top-k": 40}, {"top-p": 0.5}, {"min-p": 0.05}], ids=str)
