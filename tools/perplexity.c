@@ -80,13 +80,15 @@ static bool score(evaluation *e, const float *logits, int32_t next, sluice_error
     return true;
 }
 
-/* Takes the logits a few rows at a time, since half a long context of them would fill gigabytes. */
+/* Takes the logits a few rows at a time, since half a long context of them would fill gigabytes. With -ub 1
+ * the scored tokens thereby take the path that generation does. */
 static bool score_chunk(evaluation *e, int32_t *tokens, sluice_error *err) {
     if (sluice_vocab_bos(e->vocab) >= 0)
         tokens[0] = sluice_vocab_bos(e->vocab);
     sluice_engine_truncate(e->engine, 0, 0);
+    size_t most_rows = MIN(ROWS_AT_ONCE, (size_t)sluice_engine_describe(e->engine)->chunk);
     for (size_t position = e->context / 2, fed = 0; position < e->context - 1; fed = position) {
-        size_t rows = MIN(ROWS_AT_ONCE, e->context - 1 - position);
+        size_t rows = MIN(most_rows, e->context - 1 - position);
         sluice_input input = {
             .tokens = tokens + fed, .count = position + rows - fed, .outputs = rows, .logits = e->logits};
         if (!sluice_engine_eval(e->engine, &input, 1, err))

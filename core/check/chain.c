@@ -145,7 +145,7 @@ static bool compare(chain *c, rig *r, sluice_error *why) {
 }
 
 verdict chain_judge(chain *c, rig *r, sluice_error *why) {
-    sluice_op ops[CHAIN_MOST_OPS];
+    sluice_op ops[CHAIN_MOST_OPS] = {0};
     if (!ask(c, r, ops, why))
         return VERDICT_DECLINED;
     bool ok = (!c->out_of_memory || FAIL_MEMORY(why)) && place_all(c, r, ops, why) &&

@@ -11,12 +11,13 @@ static const char *kind_name(uint32_t kind) {
 }
 
 /* Null for a device that works on host memory. */
-static json_t *describe_memory(const device *d, const sluice_memory_info *memory, const device_rates *rates) {
+static json_t *describe_memory(const device_set *set, const device *d, const sluice_memory_info *memory,
+                               const device_rates *rates) {
     if (!d->memory)
         return json_null();
     return json_pack("{sI sI sb sf sf}", "total", (json_int_t)memory->total_bytes, "free",
-                     (json_int_t)(memory->unified ? machine_available_memory() : memory->free_bytes),
-                     "unified", memory->unified != 0, "link_bytes_per_second", rates->link_bytes_per_second,
+                     (json_int_t)(memory->unified ? devices_host_memory(set) : memory->free_bytes), "unified",
+                     memory->unified != 0, "link_bytes_per_second", rates->link_bytes_per_second,
                      "round_trip_seconds", rates->round_trip_seconds);
 }
 
@@ -34,8 +35,8 @@ static json_t *describe_device(device_set *set, const device *d, json_t **advice
         "description", report_string(d->info.description), "plugin", report_string(d->plugin_path), "variant",
         report_string(d->variant), "variants", report_string(d->info.variants), "operations_per_second",
         rates.operations_per_second, "attention_operations_per_second", rates.attention_operations_per_second,
-        "bytes_per_second", rates.bytes_per_second, "memory", describe_memory(d, &memory, &rates), "error",
-        report_string(measured ? NULL : failure.message));
+        "bytes_per_second", rates.bytes_per_second, "memory", describe_memory(set, d, &memory, &rates),
+        "error", report_string(measured ? NULL : failure.message));
 }
 
 static json_t *describe_plugin(const plugin *p) {
@@ -73,7 +74,7 @@ char *sluice_devices_report(const sluice_config *config, sluice_error *err) {
         report_append(&devices, describe_device(set, devices_at(set, i), &advice_lines));
     json_t *report = json_pack("{si si sI so so so so}", "threads", devices_threads(set, false),
                                "threads_batch", devices_threads(set, true), "memory_available",
-                               (json_int_t)machine_available_memory(), "plugins", plugins, "devices", devices,
+                               (json_int_t)devices_host_memory(set), "plugins", plugins, "devices", devices,
                                "unused", describe_unused(set), "advice", advice_lines);
     devices_close(set);
     return report_text(report, err);

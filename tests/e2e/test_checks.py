@@ -124,3 +124,15 @@ def test_a_gpu_is_checked_once_for_each_plugin_file_and_format(tmp_path):
     assert is_checked(SIM_DELAY=1), "the description has changed"
     os.utime(plugin, (1, 1))
     assert is_checked() and not is_checked()
+
+
+def test_devices_shows_memory_and_advises_on_a_narrow_link():
+    def report(**env):
+        flags = ["devices", "--plugin", SIMULATED, "--device", "sim0", "-t", 1]
+        return sluice(*flags, env={"SIM_LINK": "500M", "SIM_MEMORY": "2G", **env}).stdout
+
+    assert (
+        "2.00 GiB, of which 2.00 GiB is free\n" in (text := report())
+        and "the link to sim0 carries only 0." in text
+    )
+    assert "shared with the CPU" in (text := report(SIM_UNIFIED=1)) and "the link to" not in text

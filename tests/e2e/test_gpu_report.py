@@ -81,6 +81,12 @@ def test_a_wrong_device_fails_them(rehearse):
     assert "**FAILED**: attention" in report and "**FAILED**: qwen3-8b on sim0" in report
 
 
+def test_parity_reaches_the_replayed_steps(rehearse):
+    rehearse("qwen-deep", plugin=CARELESS)
+    report = rehearse("architectures", plugin=CARELESS, env={"CARELESS": "fuses-a-rope-away"}, status=1)
+    assert re.search(r"FAILED\*\*: qwen3-8b on sim0: prompt -?0.0000", report)
+
+
 def test_nonsense_fails_the_text(rehearse):
     assert "sim0 did not say Paris" in rehearse("text", "--trained", tiny_file("qwen3moe"), status=1)
 
