@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <utf8proc.h>
 
 enum { MAX_PATTERN = 16384 };
 #define SEVERAL UINT32_MAX /* in place of a character: a class such as \d */
@@ -45,7 +46,7 @@ static uint32_t read_member(pattern_reader *p, buffer *set) {
         add_named_class(p->j->b, set, (char)c);
         return SEVERAL;
     }
-    p->beyond_us = (c != 'x' && c != 'u') || !scan_hexadecimal(&p->s, c == 'x' ? 2 : 4, &c);
+    p->beyond_us = (c != 'x' && c != 'u') || !scan_hexadecimal(&p->s, c == 'x' ? 2 : 4, &c) || !utf8proc_codepoint_valid((int32_t)c);
     return c;
 }
 

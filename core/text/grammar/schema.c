@@ -25,7 +25,8 @@ static bool add_member(conjunction *c, json_t *member) {
 
 void conjoin(json_rules *j, conjunction *c, json_t *schema) {
     c->types &= schema_named_types(schema);
-    if (!json_object_size(schema) || json_rules_spend(j, 1 + c->count / 8) || !add_member(c, schema))
+    size_t steps = 1 + (c->count + json_string_length(json_object_get(schema, "$ref"))) / 8;
+if (!json_object_size(schema) || json_rules_spend(j, steps) || !add_member(c, schema))
         return;
     conjoin(j, c, schema_target(j->root, schema));
     json_t *all = json_object_get(schema, "allOf");

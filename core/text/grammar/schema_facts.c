@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_KEY = 1024, MAX_VISITS = 256 };
+enum { MAX_KEY = 1024, MAX_VISITS = 256, READS_PER_VISIT = 16, MAX_TYPE_NAMES = 7 };
 
 json_t *json_from_text(const char *text, size_t length, json_error_t *problem) {
     size_t flags = JSON_ALLOW_NUL | JSON_DECODE_ANY;
@@ -50,7 +50,9 @@ static unsigned type_named(const json_t *name) {
 
 unsigned schema_named_types(const json_t *schema) {
     const json_t *names = json_object_get(schema, "type");
-    unsigned types = json_array_size(names) ? 0 : type_named(names);
+    if (json_array_size(names) > MAX_TYPE_NAMES)
+ return TYPE_ANY;
+ unsigned types = json_array_size(names) ? 0 : type_named(names);
     for (size_t i = 0; i < json_array_size(names); i++)
         types |= type_named(json_array_get(names, i));
     return json_is_false(schema) ? 0 : types;
@@ -83,9 +85,10 @@ json_t *schema_target(json_t *root, const json_t *schema) {
     return s.at == s.end ? found : NULL;
 }
 
-static unsigned visit(json_t *root, json_t *schema, int *visits) {
-    if (!schema || ++*visits > MAX_VISITS)
-        return TYPE_ANY;
+static unsigned visit(json_t *root, json_t *schema, size_t *visits) {
+    *visits += 1 + (json_string_length(json_object_get(schema, "$ref")) + json_array_size(json_object_get(schema, "enum"))) / READS_PER_VISIT;
+ if (!schema || *visits > MAX_VISITS)
+ return schema_named_types(schema);
     unsigned types = schema_named_types(schema) & visit(root, schema_target(root, schema), visits);
     if (json_object_get(schema, "const"))
         types &= type_of_value(json_object_get(schema, "const"));
@@ -93,20 +96,21 @@ static unsigned visit(json_t *root, json_t *schema, int *visits) {
     for (size_t n = 0; n < COUNT_OF(lists); n++) {
         json_t *list = json_object_get(schema, lists[n]);
         unsigned some = 0, all = TYPE_ANY;
-        for (size_t i = 0; i < MIN(json_array_size(list), MAX_VISITS); i++) {
+        size_t i = 0;
+for (; i < json_array_size(list) && *visits <= MAX_VISITS; i++) {
             json_t *member = json_array_get(list, i);
             unsigned found = n ? visit(root, member, visits) : type_of_value(member);
             some |= found;
             all &= found;
         }
-        if (json_array_size(list) && json_array_size(list) <= MAX_VISITS)
+        if (i && i == json_array_size(list))
             types &= n + 1 < COUNT_OF(lists) ? some : all;
     }
     return types;
 }
 
 unsigned schema_types(json_t *root, json_t *schema) {
-    int visits = 0;
+    size_t visits = 0;
     return visit(root, schema, &visits);
 }
 

@@ -4,8 +4,10 @@
 
 #include <string.h>
 
+enum { STEPS_PER_VALUE = 100 };
+
 typedef struct {
-    builder b;
+ builder b;
     json_rules j;
     const sluice_vocab *vocab;
     const sluice_reply_form *form;
@@ -60,10 +62,12 @@ static element json_call(writer *w, const char *name, json_t *parameters) {
 /* A value and its closing tag. Of a string's keywords, only "enum" and "const" hold here. */
 static element tagged_value(writer *w, json_t *parameters, json_t *schema) {
     builder *b = &w->b;
-    unsigned types = schema_types(parameters, schema);
+    if (json_rules_spend(&w->j, STEPS_PER_VALUE))
+ return w->raw_value;
+ unsigned types = schema_types(parameters, schema);
     json_t *target = schema_target(parameters, schema) ? schema_target(parameters, schema) : schema;
     json_t *constant = json_object_get(target, "const"), *list = json_object_get(target, "enum");
-    if (types & TYPE_STRING && !constant && !json_array_size(list))
+    if ((types & TYPE_STRING && !constant && !json_array_size(list)) || json_rules_spend(&w->j, json_array_size(list)))
         return w->raw_value;
     element value = CHOICE(b, schema_element(&w->j, parameters, schema, types & ~TYPE_STRING));
     for (size_t i = 0; i < (constant ? 1 : json_array_size(list)); i++) {
@@ -144,7 +148,9 @@ static element calls(writer *w, const char *only) {
     if (w->form->syntax == SYNTAX_GRANITE)
         return SEQUENCE(b, tag(w, w->syntax->open), json_enclosed(&w->j, "[]", json_list(&w->j, call, 1, most), false));
     element line = w->syntax->tags ? EMPTY : optional(b, literal(b, "\n"));
-    return repeated(b, SEQUENCE(b, w->gap, tag(w, w->syntax->open), line, call, line, tag(w, w->syntax->close)), 1, most);
+    /* A line break after a call must not commit the model to another. */
+    element whole = SEQUENCE(b, tag(w, w->syntax->open), line, call, line, tag(w, w->syntax->close), w->gap);
+    return SEQUENCE(b, w->gap, repeated(b, whole, 1, most));
 }
 
 static element harmony_header(writer *w, const char *channel, element end) {

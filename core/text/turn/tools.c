@@ -42,7 +42,7 @@ bool tools_simplify(json_t *tools, sluice_error *err) {
         for (void *at = json_object_iter(properties); ok && at; at = json_object_iter_next(properties, at)) {
             text.size = 0;
             ok = append_json(&text, json_object_iter_value(at), err) &&
-                 (!json_object_iter_set_new(properties, at, json_pack("{s:s, s:s}", "type", "any", "description", text.data)) ||
+                 (!json_object_iter_set_new(properties, at, json_pack("{s:s}", "description", text.data)) ||
                   FAIL_MEMORY(err));
         }
     }
