@@ -198,8 +198,8 @@ bool session_answer(session *s, const char *text, size_t length, sluice_error *e
     reply_figures figures = {0};
     text_stream reply = {0};
     bool ok = may_fit(s, length, err) && make_prompt(s, text, length, &p, err) &&
-              read_prompt(s, &p, &figures, err) && text_stream_open(&reply, s->vocab, s->chat, err) && generate(s, &reply, &figures, err) &&
-              text_stream_finish(&reply, err) &&
+              read_prompt(s, &p, &figures, err) && text_stream_open(&reply, s->vocab, s->chat, err) &&
+              generate(s, &reply, &figures, err) && text_stream_finish(&reply, err) &&
               (!s->chat || add_message(s, "assistant", reply.text, reply.length, err));
     if (ok)
         log_figures(s, &figures);

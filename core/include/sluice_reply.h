@@ -42,7 +42,7 @@ typedef struct {
     size_t count;
     uint32_t *message_starts; /* the token at which each message begins, and last the reply's opening */
     size_t message_count;     /* of those: one more than there are messages */
-    sluice_grammar *grammar; /* NULL if the reply is free */
+    sluice_grammar *grammar;  /* NULL if the reply is free */
     sluice_reply_form *form; /* the syntax of reasoning and calls, the tools, and what the prompt left open */
 } sluice_turn;
 
@@ -79,7 +79,8 @@ typedef struct {
     size_t length;
 } sluice_piece;
 
-/* Without a form everything is text. Stop strings are looked for in text alone. The form must outlive the parser; `stops` need not. */
+/* Without a form everything is text. Stop strings are looked for in text alone. The form must outlive the
+ * parser; `stops` need not. */
 SLUICE_API sluice_parser *sluice_parser_new(const sluice_vocab *vocab, const sluice_reply_form *form,
                                             const char *const *stops, size_t stop_count, sluice_error *err);
 SLUICE_API void sluice_parser_free(sluice_parser *parser);

@@ -2,7 +2,6 @@
 #include "text/chat.h"
 
 #include "config/config.h"
-#include "text/grammar/schema_facts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -46,19 +45,6 @@ static bool compile_embedded(sluice_chat *chat, sluice_error *err) {
                     "template with --chat-template-file",
                     file->path);
     return compile(chat, file->path, source, err);
-}
-
-json_t *parse_object(const char *text, size_t length, const char *what, sluice_error *err) {
-    json_error_t problem;
-    json_t *json = json_from_text(text, length, &problem);
-    if (json_is_object(json))
-        return json;
-    if (json)
-        error_set(err, "%s must be a JSON object", what);
-    else
-        error_set(err, "%s is not valid JSON: %s, at byte %d", what, problem.text, problem.position);
-    json_decref(json);
-    return NULL;
 }
 
 static bool define_token(sluice_chat *chat, const char *name, int32_t token, sluice_error *err) {

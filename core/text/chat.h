@@ -3,6 +3,7 @@
 #define SLUICE_TEXT_CHAT_H
 
 #include "text/jinja/jinja.h"
+#include "text/json_input.h"
 #include "text/reply/form.h"
 
 #include <pthread.h>
@@ -34,8 +35,6 @@ struct sluice_chat {
     template_traits traits;
 };
 
-/* `what` names the text in errors. */
-json_t *parse_object(const char *text, size_t length, const char *what, sluice_error *err);
 bool chat_render(const sluice_chat *chat, json_t *request, jinja_output *prompt, sluice_error *err);
 /* May replace *tokens, with NULL on failure. */
 bool ensure_bos(const sluice_vocab *vocab, int32_t **tokens, size_t *count, sluice_error *err);

@@ -93,8 +93,9 @@ bool vocab_read_roles(sluice_vocab *vocab, sluice_error *err) {
 int32_t vocab_find_token(const sluice_vocab *vocab, const char *spelling) {
     special_search search = {.text = spelling, .length = strlen(spelling)};
     const special *found = specials_next(&vocab->specials, &search);
-    return found && found->text.length == search.length ? found->token
-                                                        : spellings_find(&vocab->index, spelling, search.length);
+    return found && found->text.length == search.length
+               ? found->token
+               : spellings_find(&vocab->index, spelling, search.length);
 }
 
 /* `names` ends with NULL. */
@@ -111,9 +112,12 @@ static int32_t infill_token(const sluice_vocab *vocab, const char *key, const ch
 
 sluice_infill_tokens sluice_vocab_infill(const sluice_vocab *vocab) {
     return (sluice_infill_tokens){
-        .prefix = INFILL_TOKEN("fim_pre_token_id", "<|fim_prefix|>", "<fim_prefix>", "<|code_prefix|>", SPACE_MARK "<PRE>"),
-        .suffix = INFILL_TOKEN("fim_suf_token_id", "<|fim_suffix|>", "<fim_suffix>", "<|code_suffix|>", SPACE_MARK "<SUF>"),
-        .middle = INFILL_TOKEN("fim_mid_token_id", "<|fim_middle|>", "<fim_middle>", "<|code_middle|>", SPACE_MARK "<MID>"),
+        .prefix =
+            INFILL_TOKEN("fim_pre_token_id", "<|fim_prefix|>", "<fim_prefix>", "<|code_prefix|>", "▁<PRE>"),
+        .suffix =
+            INFILL_TOKEN("fim_suf_token_id", "<|fim_suffix|>", "<fim_suffix>", "<|code_suffix|>", "▁<SUF>"),
+        .middle =
+            INFILL_TOKEN("fim_mid_token_id", "<|fim_middle|>", "<fim_middle>", "<|code_middle|>", "▁<MID>"),
         .repository = INFILL_TOKEN("fim_rep_token_id", "<|repo_name|>", "<reponame>"),
         .separator = INFILL_TOKEN("fim_sep_token_id", "<|file_sep|>", "<file_sep>")};
 }

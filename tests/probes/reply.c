@@ -55,7 +55,8 @@ static json_t *tokens_of(probe *p, json_t *given) {
         return json_incref(given);
     int32_t *tokens;
     size_t count;
-    if (!sluice_tokenize(p->vocab, json_string_value(given), json_string_length(given), SLUICE_PARSE_SPECIAL, &tokens, &count, &p->err))
+    if (!sluice_tokenize(p->vocab, json_string_value(given), json_string_length(given), SLUICE_PARSE_SPECIAL,
+                         &tokens, &count, &p->err))
         return NULL;
     json_t *list = list_of(tokens, count);
     free(tokens);
@@ -71,7 +72,8 @@ static bool mask(probe *p, matcher *m, int32_t stride, double *seconds) {
         return false;
     *seconds += seconds_since(start);
     for (int32_t token = (int32_t)(nrand48(p->seed) % stride); token <= p->size; token += stride)
-        if (matcher_allows(m, token) != (p->logits[token] == 0) && !sluice_token_ends_generation(p->vocab, token))
+        if (matcher_allows(m, token) != (p->logits[token] == 0) &&
+            !sluice_token_ends_generation(p->vocab, token))
             return FAIL(&p->err, "the mask and matcher_allows differ on token %d", token);
     return true;
 }
@@ -89,7 +91,9 @@ static json_t *follow(probe *p, json_t *tokens) {
     bool whole = ok && taken == json_array_size(tokens) && matcher_allows(m, p->ender);
     ok = ok && (whole || mask(p, m, p->size, &last));
     matcher_free(m);
-    return ok ? json_pack("{s:I, s:b, s:f, s:f}", "taken", (json_int_t)taken, "whole", whole, "seconds", seconds, "masking", masking) : NULL;
+    return ok ? json_pack("{s:I, s:b, s:f, s:f}", "taken", (json_int_t)taken, "whole", whole, "seconds",
+                          seconds, "masking", masking)
+              : NULL;
 }
 
 static int32_t pick(probe *p) {
@@ -112,10 +116,12 @@ static json_t *walk(probe *p) {
     size_t count = 0;
     double ignored = 0;
     bool ok = m;
-    while (ok && count < LONGEST_WALK && !(count && sluice_token_ends_generation(p->vocab, tokens[count - 1]))) {
+    while (ok && count < LONGEST_WALK &&
+           !(count && sluice_token_ends_generation(p->vocab, tokens[count - 1]))) {
         ok = mask(p, m, 16, &ignored);
         tokens[count] = pick(p);
-        ok = ok && (matcher_allows(m, tokens[count]) || FAIL(&p->err, "a dead end after %zu tokens", count)) &&
+        ok = ok &&
+             (matcher_allows(m, tokens[count]) || FAIL(&p->err, "a dead end after %zu tokens", count)) &&
              matcher_accept(m, tokens[count++], &p->err);
     }
     matcher_free(m);
@@ -134,20 +140,25 @@ static json_t *parse(probe *p, json_t *tokens) {
     json_t *pieces = json_array();
     bool ok = parser;
     for (size_t i = 0; ok && i <= count; i++) {
-        ok = i < count ? sluice_parser_feed(parser, token_in(tokens, i), &p->err) : sluice_parser_finish(parser, &p->err);
+        ok = i < count ? sluice_parser_feed(parser, token_in(tokens, i), &p->err)
+                       : sluice_parser_finish(parser, &p->err);
         for (sluice_piece piece; ok && sluice_parser_next(parser, &piece);)
-            ok = (piece.length && !json_array_append_new(pieces, json_pack("[s s% I]", kinds[piece.kind], piece.text, piece.length, (json_int_t)i + 1))) ||
+            ok = (piece.length &&
+                  !json_array_append_new(pieces, json_pack("[s s% I]", kinds[piece.kind], piece.text,
+                                                           piece.length, (json_int_t)i + 1))) ||
                  FAIL(&p->err, "a piece is empty or not UTF-8");
     }
-    json_t *result = ok ? json_pack("{s:O, s:i, s:b, s:f}", "pieces", pieces, "stopped", sluice_parser_stopped(parser), "cut",
-                                    sluice_parser_cut_call(parser), "seconds", seconds_since(start))
-                        : NULL;
+    json_t *result =
+        ok ? json_pack("{s:O, s:i, s:b, s:f}", "pieces", pieces, "stopped", sluice_parser_stopped(parser),
+                       "cut", sluice_parser_cut_call(parser), "seconds", seconds_since(start))
+           : NULL;
     json_decref(pieces);
     sluice_parser_free(parser);
     return result;
 }
 
-static bool answer_each(probe *p, const char *name, json_t *(*answer)(probe *p, json_t *tokens), json_t *result) {
+static bool answer_each(probe *p, const char *name, json_t *(*answer)(probe *p, json_t *tokens),
+                        json_t *result) {
     json_t *answers = json_array();
     bool ok = !json_object_set_new(result, name, answers);
     for (size_t i = 0; ok && i < json_array_size(field(p, name)); i++) {
@@ -160,18 +171,25 @@ static bool answer_each(probe *p, const char *name, json_t *(*answer)(probe *p, 
 
 static bool make_turn(probe *p, sluice_turn *turn, json_t *result) {
     const json_t *choice = field(p, "tool_choice");
-    sluice_turn_request request = {json_string_value(field(p, "turn")), json_string_length(field(p, "turn")),
-                                   (sluice_tool_choice)json_integer_value(choice), json_string_value(field(p, "tool_name")),
-                                   json_is_true(field(p, "one_call")), json_string_value(field(p, "schema"))};
+    sluice_turn_request request = {json_string_value(field(p, "turn")),
+                                   json_string_length(field(p, "turn")),
+                                   (sluice_tool_choice)json_integer_value(choice),
+                                   json_string_value(field(p, "tool_name")),
+                                   json_is_true(field(p, "one_call")),
+                                   json_string_value(field(p, "schema"))};
     clock_t start = clock();
-    if (!(p->chat || FAIL(&p->err, "a turn needs a template")) || !sluice_chat_turn(p->chat, &request, turn, &p->err))
+    if (!(p->chat || FAIL(&p->err, "a turn needs a template")) ||
+        !sluice_chat_turn(p->chat, &request, turn, &p->err))
         return false;
     double seconds = seconds_since(start);
     size_t length;
     char *text = sluice_chat_turn_text(p->chat, &request, &length, &p->err);
-    bool ok = text && !json_object_update_new(
-                          result, json_pack("{s:s%, s:o, s:o, s:b, s:f}", "text", text, length, "tokens", list_of(turn->tokens, turn->count), "starts",
-                                            list_of((const int32_t *)turn->message_starts, turn->message_count), "constrained", turn->grammar != NULL, "seconds", seconds));
+    bool ok =
+        text && !json_object_update_new(
+                    result, json_pack("{s:s%, s:o, s:o, s:b, s:f}", "text", text, length, "tokens",
+                                      list_of(turn->tokens, turn->count), "starts",
+                                      list_of((const int32_t *)turn->message_starts, turn->message_count),
+                                      "constrained", turn->grammar != NULL, "seconds", seconds));
     free(text);
     return ok;
 }
@@ -181,7 +199,8 @@ static bool make_grammar(probe *p, sluice_turn *turn, json_t *result) {
     if (!source)
         return true;
     clock_t start = clock();
-    turn->grammar = (gbnf ? sluice_grammar_from_gbnf : sluice_grammar_from_schema)(json_string_value(source), json_string_length(source), &p->err);
+    turn->grammar = (gbnf ? sluice_grammar_from_gbnf : sluice_grammar_from_schema)(
+        json_string_value(source), json_string_length(source), &p->err);
     return turn->grammar && !json_object_set_new(result, "seconds", json_real(seconds_since(start)));
 }
 
@@ -191,7 +210,8 @@ static json_t *answer(probe *p) {
     bool ok = (field(p, "turn") ? make_turn : make_grammar)(p, &turn, result);
     p->grammar = turn.grammar;
     p->form = turn.form;
-    ok = ok && (!p->grammar || answer_each(p, "follow", follow, result)) && answer_each(p, "replies", parse, result);
+    ok = ok && (!p->grammar || answer_each(p, "follow", follow, result)) &&
+         answer_each(p, "replies", parse, result);
     for (json_int_t i = 0; ok && p->grammar && i < json_integer_value(field(p, "walks")); i++)
         ok = !json_array_append_new(walks, walk(p));
     sluice_turn_free(&turn);
@@ -218,9 +238,11 @@ static bool answer_lines(probe *p) {
 }
 
 static bool start(probe *p, sluice_config *config, const char *model, const char *template) {
-    if (!sluice_config_set(config, "model", model, &p->err) || !(p->vocab = sluice_vocab_open(config, &p->err)))
+    if (!sluice_config_set(config, "model", model, &p->err) ||
+        !(p->vocab = sluice_vocab_open(config, &p->err)))
         return false;
-    if (template && !(sluice_config_set(config, "chat-template-file", template, &p->err) && (p->chat = sluice_chat_new(p->vocab, config, &p->err))))
+    if (template && !(sluice_config_set(config, "chat-template-file", template, &p->err) &&
+                      (p->chat = sluice_chat_new(p->vocab, config, &p->err))))
         return false;
     p->size = sluice_vocab_size(p->vocab);
     while (p->ender < p->size && !sluice_token_ends_generation(p->vocab, p->ender))

@@ -20,7 +20,8 @@ typedef struct {
 static bool spend(automaton *a, size_t steps, sluice_error *err) {
     a->steps += steps;
     return (a->steps <= MAX_STEPS && a->store.items.size <= MAX_STORED_BYTES) ||
-           FAIL(err, "the grammar can be read in too many ways here: make its alternatives begin differently");
+           FAIL(err,
+                "the grammar can be read in too many ways here: make its alternatives begin differently");
 }
 
 static seen_item *find_seen(const automaton *a, item key) {
@@ -225,7 +226,8 @@ static bool start_states(automaton *a, sluice_error *err) {
     return add_state(a, (state_facts){0}, err) && state_of(a, 0, err);
 }
 
-uint32_t automaton_open(automaton *a, const sluice_grammar *grammar, const int32_t *tokens, sluice_error *err) {
+uint32_t automaton_open(automaton *a, const sluice_grammar *grammar, const int32_t *tokens,
+                        sluice_error *err) {
     *a = (automaton){.grammar = grammar, .elements = ITEMS_OF(element, grammar->elements), .tokens = tokens};
     uint32_t empty;
     begin_state(a);

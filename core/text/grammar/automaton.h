@@ -32,7 +32,8 @@ typedef struct {
 } automaton;
 
 /* The calls that return a state fail with STATE_UNKNOWN. This one returns the first. */
-uint32_t automaton_open(automaton *a, const sluice_grammar *grammar, const int32_t *tokens, sluice_error *err);
+uint32_t automaton_open(automaton *a, const sluice_grammar *grammar, const int32_t *tokens,
+                        sluice_error *err);
 void automaton_close(automaton *a);
 uint32_t automaton_build_step(automaton *a, uint32_t state, uint8_t byte, sluice_error *err);
 /* Where the token references in `state` lead, joined with the state that the token's bytes lead to. */

@@ -8,7 +8,8 @@ enum { FIRST_SURROGATE = 0xd800, LAST_SURROGATE = 0xdfff };
 
 void add_characters(builder *b, buffer *set, uint32_t first, uint32_t last) {
     if (!b->failed && first <= last)
-        builder_check(b, buffer_append(set, &(character_range){first, last}, sizeof(character_range), b->err));
+        builder_check(b,
+                      buffer_append(set, &(character_range){first, last}, sizeof(character_range), b->err));
 }
 
 static int by_first(const void *a, const void *b) {

@@ -62,8 +62,8 @@ static element read_name(gbnf *g) {
     rule.value = (uint32_t)json_integer_value(json_object_get(g->names, name));
     if (!rule.value) {
         rule = new_rule(&g->b);
-        builder_check(&g->b,
-                      !json_object_set_new(g->names, name, json_integer(rule.value)) || FAIL_MEMORY(g->b.err));
+        builder_check(&g->b, !json_object_set_new(g->names, name, json_integer(rule.value)) ||
+                                 FAIL_MEMORY(g->b.err));
     }
     return rule;
 }
@@ -73,11 +73,12 @@ static uint32_t read_character(gbnf *g) {
     bool escaped = scan_text(&g->s, "\\");
     if (!scan_character(&g->s, &c))
         refuse(g, "the text ends before the closing \" or ]");
-    else if (!escaped || (c < 0x80 && ispunct((int)c)))
+    if (!escaped || (c < 0x80 && ispunct((int)c)))
         return c;
-    else if (c == 'n' || c == 'r' || c == 't')
+    if (c == 'n' || c == 'r' || c == 't')
         return c == 'n' ? '\n' : c == 'r' ? '\r' : '\t';
-    else if ((c == 'x' || c == 'u' || c == 'U') && scan_hexadecimal(&g->s, c == 'x' ? 2 : c == 'u' ? 4 : 8, &c))
+    int digits = c == 'x' ? 2 : c == 'u' ? 4 : c == 'U' ? 8 : 0;
+    if (digits && scan_hexadecimal(&g->s, digits, &c))
         return c;
     refuse(g, "unknown escape; use \\n, \\r, \\t, \\xHH, \\uHHHH, \\UHHHHHHHH or \\ before punctuation");
     return 0;
@@ -127,7 +128,8 @@ static element read_token(gbnf *g) {
     uint32_t number = 0;
     bool by_number = scan_text(&g->s, "<[") && scan_number(&g->s, &number) && scan_text(&g->s, "]>");
     g->s.at = end + 1;
-    element token = token_element(&g->b, by_number ? NULL : start, (size_t)(g->s.at - start), (int32_t)number);
+    element token =
+        token_element(&g->b, by_number ? NULL : start, (size_t)(g->s.at - start), (int32_t)number);
     if (inverted)
         token.kind = ELEMENT_OTHER_TOKEN;
     return token;
@@ -205,7 +207,8 @@ static element read_rules(gbnf *g) {
     json_t *number;
     json_object_foreach(g->names, name, number) {
         if (!g->b.failed && !*first_alternative(g, (size_t)json_integer_value(number)))
-            builder_check(&g->b, FAIL(g->b.err, "the grammar uses the rule '%s' but does not define it", name));
+            builder_check(&g->b,
+                          FAIL(g->b.err, "the grammar uses the rule '%s' but does not define it", name));
     }
     element root = NOTHING;
     root.value = (uint32_t)json_integer_value(json_object_get(g->names, "root"));

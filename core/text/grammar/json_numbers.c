@@ -1,4 +1,5 @@
-/* Numbers within bounds. Digits are compared with the bounds' from the left, for as long as they are equal. */
+/* Numbers within bounds. Digits are compared with the bounds' from the left, for as long as they are equal.
+ */
 #include "text/grammar/json_rules.h"
 
 #include <math.h>
@@ -31,7 +32,7 @@ static magnitude magnitude_of(number_bound bound) {
     magnitude m = {.exclusive = bound.exclusive, .negative = value < 0};
     if (!bound.value || fabs(value) >= 1e20)
         return (magnitude){0};
-    char text[sizeof m.digits + 8];
+    char text[sizeof m.digits + 8] = "";
     if (json_is_integer(bound.value))
         snprintf(text, sizeof text, "%" JSON_INTEGER_FORMAT, json_integer_value(bound.value));
     for (int decimals = 0; json_is_real(bound.value) && decimals <= MAX_DECIMALS; decimals++)
@@ -51,25 +52,30 @@ static magnitude magnitude_of(number_bound bound) {
 /* What may follow the first `at` digits, which so far equal the low bound's, the high one's or neither. */
 static element digits_from(const digit_walk *w, size_t at, bool on_low, bool on_high) {
     builder *b = w->b;
-    element rule = new_rule(b), point = at == w->whole ? literal(b, ".") : EMPTY, digit = byte_range('0', '9');
+    element rule = new_rule(b), point = at == w->whole ? literal(b, ".") : EMPTY,
+            digit = byte_range('0', '9');
     if (!on_low && !on_high) {
         size_t whole_left = at < w->whole ? w->whole - at : 0, decimals = w->total - at - whole_left;
-        element fraction = SEQUENCE(b, at <= w->whole ? literal(b, ".") : EMPTY, repeated(b, digit, 1, decimals));
+        element fraction =
+            SEQUENCE(b, at <= w->whole ? literal(b, ".") : EMPTY, repeated(b, digit, 1, decimals));
         return SEQUENCE(b, repeated(b, digit, whole_left, whole_left), optional(b, fraction));
     }
     bool too_low = on_low && (w->low->digits[at] || w->low->exclusive);
     bool too_high = on_high && !w->high->digits[at] && w->high->exclusive;
     if (at >= w->whole && !too_low && !too_high)
         ALTERNATIVE(b, rule, EMPTY);
-    int first = on_low ? MAX(w->low->digits[at], '0') : '0', last = on_high ? MAX(w->high->digits[at], '0') : '9';
+    int first = on_low ? MAX(w->low->digits[at], '0') : '0',
+        last = on_high ? MAX(w->high->digits[at], '0') : '9';
     if (at == w->total || first > last)
         return rule;
     if (on_low)
-        ALTERNATIVE(b, rule, point, byte_range(first, first), digits_from(w, at + 1, true, on_high && first == last));
+        ALTERNATIVE(b, rule, point, byte_range(first, first),
+                    digits_from(w, at + 1, true, on_high && first == last));
     if (on_high && (!on_low || first < last))
         ALTERNATIVE(b, rule, point, byte_range(last, last), digits_from(w, at + 1, false, true));
     if (first + on_low <= last - on_high)
-        ALTERNATIVE(b, rule, point, byte_range(first + on_low, last - on_high), digits_from(w, at + 1, false, false));
+        ALTERNATIVE(b, rule, point, byte_range(first + on_low, last - on_high),
+                    digits_from(w, at + 1, false, false));
     return rule;
 }
 
@@ -94,9 +100,11 @@ static element magnitudes_between(builder *b, bool fractions, const magnitude *l
 
 static element any_number(builder *b) {
     element digit = byte_range('0', '9');
-    element whole = CHOICE(b, literal(b, "0"), SEQUENCE(b, byte_range('1', '9'), repeated(b, digit, 0, FREE_DIGITS - 1)));
+    element whole =
+        CHOICE(b, literal(b, "0"), SEQUENCE(b, byte_range('1', '9'), repeated(b, digit, 0, FREE_DIGITS - 1)));
     element fraction = SEQUENCE(b, literal(b, "."), repeated(b, digit, 1, BOUND_DIGITS));
-    element exponent = SEQUENCE(b, byte_among(b, "eE"), optional(b, byte_among(b, "+-")), repeated(b, digit, 1, 2));
+    element exponent =
+        SEQUENCE(b, byte_among(b, "eE"), optional(b, byte_among(b, "+-")), repeated(b, digit, 1, 2));
     return SEQUENCE(b, optional(b, literal(b, "-")), whole, optional(b, fraction), optional(b, exponent));
 }
 
@@ -111,6 +119,7 @@ element json_number(json_rules *j, bool fractions, number_bound low_bound, numbe
     if (!high.negative)
         ALTERNATIVE(b, rule, magnitudes_between(b, fractions, has_negatives ? &zero : &low, &high));
     if (has_negatives)
-        ALTERNATIVE(b, rule, literal(b, "-"), magnitudes_between(b, fractions, high.negative ? &high : &above_zero, &low));
+        ALTERNATIVE(b, rule, literal(b, "-"),
+                    magnitudes_between(b, fractions, high.negative ? &high : &above_zero, &low));
     return rule;
 }

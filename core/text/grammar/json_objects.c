@@ -1,4 +1,5 @@
-/* Objects by schema. Properties come in the order declared, and others only where the schema asks for them. */
+/* Objects by schema. Properties come in the order declared, and others only where the schema asks for them.
+ */
 #include "text/grammar/json_rules.h"
 
 #include <stdlib.h>
@@ -104,7 +105,8 @@ static element other_member(json_rules *j, const conjunction *c, json_t *names) 
         json_object_foreach(patterns, pattern, schema) {
             conjunction value = {.types = TYPE_ANY};
             conjoin(j, &value, schema);
-            ALTERNATIVE(j->b, rule, json_pattern(j, pattern, 0, UNBOUNDED), j->colon, conjunction_rule(j, &value));
+            ALTERNATIVE(j->b, rule, json_pattern(j, pattern, 0, UNBOUNDED), j->colon,
+                        conjunction_rule(j, &value));
         }
     }
     if (is_invited || !is_described)
@@ -121,7 +123,8 @@ element json_object_of(json_rules *j, const conjunction *c) {
     bool may_be_first = true;
     const char *name;
     json_object_foreach(names, name, required) {
-        element member = SEQUENCE(b, json_string_literal(j, name, strlen(name)), j->colon, value_of(j, c, name));
+        element member =
+            SEQUENCE(b, json_string_literal(j, name, strlen(name)), j->colon, value_of(j, c, name));
         element later = SEQUENCE(b, j->comma, member), next = new_rule(b);
         if (may_be_first)
             ALTERNATIVE(b, first, member, next);

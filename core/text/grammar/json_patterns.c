@@ -19,9 +19,17 @@ typedef struct {
 static void add_named_class(builder *b, buffer *set, char letter) {
     static const character_range digits[] = {{'0', '9'}, {0}},
                                  words[] = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}, {0}},
-                                 spaces[] = {{'\t', '\r'}, {' ', ' '}, {0xa0, 0xa0}, {0x1680, 0x1680},
-                                             {0x2000, 0x200a}, {0x2028, 0x2029}, {0x202f, 0x202f},
-                                             {0x205f, 0x205f}, {0x3000, 0x3000}, {0xfeff, 0xfeff}, {0}};
+                                 spaces[] = {{'\t', '\r'},
+                                             {' ', ' '},
+                                             {0xa0, 0xa0},
+                                             {0x1680, 0x1680},
+                                             {0x2000, 0x200a},
+                                             {0x2028, 0x2029},
+                                             {0x202f, 0x202f},
+                                             {0x205f, 0x205f},
+                                             {0x3000, 0x3000},
+                                             {0xfeff, 0xfeff},
+                                             {0}};
     int kind = tolower(letter);
     uint32_t next = 0;
     for (const character_range *r = kind == 'd' ? digits : kind == 'w' ? words : spaces; r->last; r++) {
@@ -46,7 +54,8 @@ static uint32_t read_member(pattern_reader *p, buffer *set) {
         add_named_class(p->j->b, set, (char)c);
         return SEVERAL;
     }
-    p->beyond_us = (c != 'x' && c != 'u') || !scan_hexadecimal(&p->s, c == 'x' ? 2 : 4, &c) || !utf8proc_codepoint_valid((int32_t)c);
+    p->beyond_us = (c != 'x' && c != 'u') || !scan_hexadecimal(&p->s, c == 'x' ? 2 : 4, &c) ||
+                   !utf8proc_codepoint_valid((int32_t)c);
     return c;
 }
 
@@ -110,7 +119,8 @@ static void fit_length(const pattern_reader *p, element *row, size_t count) {
         return;
     uint32_t min = MAX(flexible->min, p->min_length - MIN(fixed, p->min_length));
     uint32_t max = p->max_length == UNBOUNDED ? flexible->max : MIN(flexible->max, p->max_length - fixed);
-    *flexible = min > max || fixed > p->max_length ? NOTHING : (element){ELEMENT_RULE, 0, 0, flexible->value, min, max};
+    *flexible = min > max || fixed > p->max_length ? NOTHING
+                                                   : (element){ELEMENT_RULE, 0, 0, flexible->value, min, max};
 }
 
 static bool branch_ends(const scanner *s) {
@@ -168,8 +178,8 @@ element json_pattern(json_rules *j, const char *pattern, uint32_t min_length, ui
 }
 
 #define LEAP "(0[48]|[2468][048]|[13579][26])"
-#define DATE                                                                                                 \
-    "([1-9]\\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|"      \
+#define DATE                                                                                            \
+    "([1-9]\\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|" \
     "([1-9]\\d" LEAP "|([2468][048]|[13579][26])00)-02-29)"
 #define CLOCK "([01]\\d|2[0-3]):[0-5]\\d"
 #define TIME CLOCK ":[0-5]\\d(\\.\\d{1,9})?(Z|[+-]" CLOCK ")"

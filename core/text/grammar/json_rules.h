@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     builder *b;
     element space, comma, colon, quote, character, string, any;
-    json_t *root; /* of the schema in hand */
+    json_t *root;  /* of the schema in hand */
     json_t *rules; /* for the conjunctions met so far */
     buffer queue;  /* those whose rules are still empty */
     size_t steps;
@@ -58,7 +58,5 @@ element schema_element(json_rules *j, json_t *root, json_t *schema, unsigned typ
 /* Adds a schema, and those that it refers to or includes. NULL adds nothing. */
 void conjoin(json_rules *j, conjunction *c, json_t *schema);
 element conjunction_rule(json_rules *j, const conjunction *c);
-/* Parses a request's schema. */
-json_t *schema_parse(const char *text, size_t length, sluice_error *err);
 
 #endif

@@ -15,8 +15,10 @@ static element any_character(builder *b) {
     ALTERNATIVE(b, code, CHOICE(b, byte_range('0', '9'), byte_among(b, "abcefABCEF")), hex, two);
     ALTERNATIVE(b, code, d, byte_range('0', '7'), two);
     /* Surrogates come only in pairs. */
-    ALTERNATIVE(b, code, d, byte_among(b, "89abAB"), two, literal(b, "\\u"), d, byte_among(b, "cdefCDEF"), two);
-    ALTERNATIVE(b, c, literal(b, "\\"), CHOICE(b, byte_among(b, "\"\\/bfnrt"), SEQUENCE(b, literal(b, "u"), code)));
+    ALTERNATIVE(b, code, d, byte_among(b, "89abAB"), two, literal(b, "\\u"), d, byte_among(b, "cdefCDEF"),
+                two);
+    ALTERNATIVE(b, c, literal(b, "\\"),
+                CHOICE(b, byte_among(b, "\"\\/bfnrt"), SEQUENCE(b, literal(b, "u"), code)));
     spell_characters(b, c, ' ', '"' - 1);
     spell_characters(b, c, '"' + 1, '\\' - 1);
     spell_characters(b, c, '\\' + 1, LAST_CHARACTER);
@@ -47,7 +49,8 @@ void json_rules_close(json_rules *j) {
 
 bool json_rules_spend(json_rules *j, size_t steps) {
     j->steps += steps;
-    return j->b->failed || j->steps > MAX_STEPS || COUNT_IN(element, j->b->grammar->elements) > ROOMY_ELEMENTS;
+    return j->b->failed || j->steps > MAX_STEPS ||
+           COUNT_IN(element, j->b->grammar->elements) > ROOMY_ELEMENTS;
 }
 
 element json_character(json_rules *j, buffer *set) {
@@ -81,7 +84,8 @@ element json_string_literal(json_rules *j, const char *text, size_t length) {
     push_element(b, j->quote);
     for (size_t i = 0; i < length; i++) {
         char escape[JSON_ESCAPE_SIZE];
-        push_element(b, json_escape_byte(text[i], escape) ? literal(b, escape) : byte_range(text[i], text[i]));
+        push_element(b,
+                     json_escape_byte(text[i], escape) ? literal(b, escape) : byte_range(text[i], text[i]));
     }
     push_element(b, j->quote);
     pop_alternative(b, rule, mark);
@@ -123,7 +127,8 @@ element json_literal(json_rules *j, json_t *value) {
     }
     json_object_foreach(value, key, member) {
         push_element(b, b->stack.size > mark ? j->comma : EMPTY);
-        push_element(b, SEQUENCE(b, json_string_literal(j, key, strlen(key)), j->colon, json_literal(j, member)));
+        push_element(
+            b, SEQUENCE(b, json_string_literal(j, key, strlen(key)), j->colon, json_literal(j, member)));
     }
     bool is_empty = b->stack.size == mark;
     pop_alternative(b, members, mark);

@@ -36,7 +36,8 @@ static bool start(matcher *m, sluice_error *err) {
     if (!m->tokens)
         return false;
     for (uint32_t i = 0; i < count; i++)
-        if (!look_up(m->trie->vocab, ITEMS_OF(token_reference, m->grammar->references)[i], &m->tokens[i], err))
+        if (!look_up(m->trie->vocab, ITEMS_OF(token_reference, m->grammar->references)[i], &m->tokens[i],
+                     err))
             return false;
     m->state = automaton_open(&m->machine, m->grammar, m->tokens, err);
     return m->state;

@@ -26,7 +26,7 @@ static bool add_member(conjunction *c, json_t *member) {
 void conjoin(json_rules *j, conjunction *c, json_t *schema) {
     c->types &= schema_named_types(schema);
     size_t steps = 1 + (c->count + json_string_length(json_object_get(schema, "$ref"))) / 8;
-if (!json_object_size(schema) || json_rules_spend(j, steps) || !add_member(c, schema))
+    if (!json_object_size(schema) || json_rules_spend(j, steps) || !add_member(c, schema))
         return;
     conjoin(j, c, schema_target(j->root, schema));
     json_t *all = json_object_get(schema, "allOf");
@@ -53,9 +53,10 @@ element conjunction_rule(json_rules *j, const conjunction *c) {
         return rule;
     rule = new_rule(b);
     json_rules_spend(j, 4 * c->count);
-    builder_check(b, (!json_object_set_new_nocheck(j->rules, key, json_integer(rule.value)) || FAIL_MEMORY(b->err)) &&
-                         buffer_append(&j->queue, c->members, c->count * sizeof(json_t *), b->err) &&
-                         buffer_append(&j->queue, &(queued){rule, c->types, c->count}, sizeof(queued), b->err));
+    builder_check(
+        b, (!json_object_set_new_nocheck(j->rules, key, json_integer(rule.value)) || FAIL_MEMORY(b->err)) &&
+               buffer_append(&j->queue, c->members, c->count * sizeof(json_t *), b->err) &&
+               buffer_append(&j->queue, &(queued){rule, c->types, c->count}, sizeof(queued), b->err));
     return rule;
 }
 
@@ -83,7 +84,8 @@ static void tighten(number_bound *bound, const json_t *value, bool exclusive, do
 }
 
 /* In draft 4, the exclusive keywords are flags on the others. */
-static number_bound value_bound(const conjunction *c, const char *name, const char *exclusive, double direction) {
+static number_bound value_bound(const conjunction *c, const char *name, const char *exclusive,
+                                double direction) {
     number_bound bound = {0};
     for (size_t n = 0; n < c->count; n++) {
         const json_t *strict = json_object_get(c->members[n], exclusive);
@@ -103,7 +105,10 @@ static element item_at(json_rules *j, const conjunction *c, size_t index) {
     for (size_t n = 0; n < c->count; n++) {
         json_t *leading = json_array_get(leading_items(c->members[n]), index);
         json_t *items = json_object_get(c->members[n], "items");
-        conjoin(j, &item, leading ? leading : json_is_array(items) ? json_object_get(c->members[n], "additionalItems") : items);
+        conjoin(j, &item,
+                leading                ? leading
+                : json_is_array(items) ? json_object_get(c->members[n], "additionalItems")
+                                       : items);
     }
     return conjunction_rule(j, &item);
 }
@@ -116,7 +121,8 @@ static element array_of(json_rules *j, const conjunction *c) {
     if (min > max)
         return NOTHING;
     json_rules_spend(j, leading * c->count);
-    element items = json_list(j, item_at(j, c, leading), min - MIN(min, leading), max == UNBOUNDED ? max : max - leading);
+    element items =
+        json_list(j, item_at(j, c, leading), min - MIN(min, leading), max == UNBOUNDED ? max : max - leading);
     for (uint32_t i = leading; i--;) {
         element more = SEQUENCE(b, j->comma, items);
         items = SEQUENCE(b, item_at(j, c, i), i + 1 < min ? more : optional(b, more));
@@ -137,8 +143,10 @@ static bool same_value(const json_t *a, const json_t *b) {
 
 static bool all_allow(json_rules *j, const conjunction *c, const json_t *value, const json_t *own_list) {
     for (size_t n = 0; n < c->count; n++) {
-        const json_t *constant = json_object_get(c->members[n], "const"), *list = json_object_get(c->members[n], "enum");
-        bool listed = !json_is_array(list) || list == own_list || json_rules_spend(j, json_array_size(list) / 4);
+        const json_t *constant = json_object_get(c->members[n], "const"),
+                     *list = json_object_get(c->members[n], "enum");
+        bool listed =
+            !json_is_array(list) || list == own_list || json_rules_spend(j, json_array_size(list) / 4);
         for (size_t i = 0; !listed && i < json_array_size(list); i++)
             listed = same_value(value, json_array_get(list, i));
         if (!listed || (constant && !same_value(value, constant)))
@@ -199,7 +207,8 @@ static void fill_rule(json_rules *j, conjunction *c, element rule) {
     if (types & TYPE_BOOLEAN)
         ALTERNATIVE(b, rule, CHOICE(b, literal(b, "true"), literal(b, "false")));
     if (types & TYPE_NUMBER)
-        ALTERNATIVE(b, rule, json_number(j, types & TYPE_FRACTION, value_bound(c, "minimum", "exclusiveMinimum", -1),
+        ALTERNATIVE(b, rule,
+                    json_number(j, types & TYPE_FRACTION, value_bound(c, "minimum", "exclusiveMinimum", -1),
                                 value_bound(c, "maximum", "exclusiveMaximum", 1)));
     if (types & TYPE_STRING)
         ALTERNATIVE(b, rule, string_of(j, c));
@@ -228,19 +237,6 @@ element schema_element(json_rules *j, json_t *root, json_t *schema, unsigned typ
         fill_rule(j, &c, next.rule);
     }
     return whole;
-}
-
-json_t *schema_parse(const char *text, size_t length, sluice_error *err) {
-    json_error_t problem;
-    json_t *schema = json_from_text(text, length, &problem);
-    if (json_is_object(schema) || json_is_boolean(schema))
-        return schema;
-    if (schema)
-        error_set(err, "the schema must be a JSON object");
-    else
-        error_set(err, "the schema is not valid JSON: %s, at byte %d", problem.text, problem.position);
-    json_decref(schema);
-    return NULL;
 }
 
 sluice_grammar *sluice_grammar_from_schema(const char *json, size_t length, sluice_error *err) {

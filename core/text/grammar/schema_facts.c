@@ -3,27 +3,10 @@
 #include "text/grammar/scanner.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_KEY = 1024, MAX_VISITS = 256, READS_PER_VISIT = 16, MAX_TYPE_NAMES = 7 };
-
-json_t *json_from_text(const char *text, size_t length, json_error_t *problem) {
-    size_t flags = JSON_ALLOW_NUL | JSON_DECODE_ANY;
-    json_t *json = json_loadb(text, length, flags, problem);
-    if (json || json_error_code(problem) != json_error_numeric_overflow)
-        return json;
-    return json_loadb(text, length, flags | JSON_DECODE_INT_AS_REAL, problem);
-}
-
-size_t json_escape_byte(uint8_t byte, char out[JSON_ESCAPE_SIZE]) {
-    static const char plain[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
-    const char *found = byte ? strchr(plain, byte) : NULL;
-    if (found)
-        return (size_t)snprintf(out, JSON_ESCAPE_SIZE, "\\%c", letters[found - plain]);
-    return byte < ' ' ? (size_t)snprintf(out, JSON_ESCAPE_SIZE, "\\u%04x", byte) : 0;
-}
 
 unsigned type_of_value(const json_t *value) {
     if (json_is_number(value))
@@ -51,8 +34,8 @@ static unsigned type_named(const json_t *name) {
 unsigned schema_named_types(const json_t *schema) {
     const json_t *names = json_object_get(schema, "type");
     if (json_array_size(names) > MAX_TYPE_NAMES)
- return TYPE_ANY;
- unsigned types = json_array_size(names) ? 0 : type_named(names);
+        return TYPE_ANY;
+    unsigned types = json_array_size(names) ? 0 : type_named(names);
     for (size_t i = 0; i < json_array_size(names); i++)
         types |= type_named(json_array_get(names, i));
     return json_is_false(schema) ? 0 : types;
@@ -86,9 +69,11 @@ json_t *schema_target(json_t *root, const json_t *schema) {
 }
 
 static unsigned visit(json_t *root, json_t *schema, size_t *visits) {
-    *visits += 1 + (json_string_length(json_object_get(schema, "$ref")) + json_array_size(json_object_get(schema, "enum"))) / READS_PER_VISIT;
- if (!schema || *visits > MAX_VISITS)
- return schema_named_types(schema);
+    *visits += 1 + (json_string_length(json_object_get(schema, "$ref")) +
+                    json_array_size(json_object_get(schema, "enum"))) /
+                       READS_PER_VISIT;
+    if (!schema || *visits > MAX_VISITS)
+        return schema_named_types(schema);
     unsigned types = schema_named_types(schema) & visit(root, schema_target(root, schema), visits);
     if (json_object_get(schema, "const"))
         types &= type_of_value(json_object_get(schema, "const"));
@@ -97,7 +82,7 @@ static unsigned visit(json_t *root, json_t *schema, size_t *visits) {
         json_t *list = json_object_get(schema, lists[n]);
         unsigned some = 0, all = TYPE_ANY;
         size_t i = 0;
-for (; i < json_array_size(list) && *visits <= MAX_VISITS; i++) {
+        for (; i < json_array_size(list) && *visits <= MAX_VISITS; i++) {
             json_t *member = json_array_get(list, i);
             unsigned found = n ? visit(root, member, visits) : type_of_value(member);
             some |= found;

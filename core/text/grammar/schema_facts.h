@@ -1,10 +1,8 @@
-/* Reading JSON and its schemas: their references, and the types that they admit. */
+/* Reading a JSON schema: its references, and the types that it admits. */
 #ifndef SLUICE_TEXT_GRAMMAR_SCHEMA_FACTS_H
 #define SLUICE_TEXT_GRAMMAR_SCHEMA_FACTS_H
 
-#include "base/error.h"
-
-#include <jansson.h>
+#include "text/json_input.h"
 
 enum {
     TYPE_NULL = 1,
@@ -17,13 +15,6 @@ enum {
     TYPE_NUMBER = TYPE_INTEGER | TYPE_FRACTION,
     TYPE_ANY = 127
 };
-
-enum { JSON_ESCAPE_SIZE = 7 };
-
-/* Parses any JSON value. If an integer exceeds 64 bits, all numbers are read as reals. */
-json_t *json_from_text(const char *text, size_t length, json_error_t *problem);
-/* Writes the usual escape of a byte that needs one in a string, and returns its length, or else 0. */
-size_t json_escape_byte(uint8_t byte, char out[JSON_ESCAPE_SIZE]);
 
 unsigned type_of_value(const json_t *value);
 /* What the "type" keyword alone admits. */

@@ -26,7 +26,8 @@ enum {
  * case leaves MARK_REQUEST. */
 enum { MARK_TEMPLATE, MARK_REQUEST, MARK_MESSAGE, MESSAGE_MARKS = 256 - MARK_MESSAGE };
 
-/* What stands between two of these in a string counts as the template's own text. No parsed JSON holds one. */
+/* What stands between two of these in a string counts as the template's own text. No parsed JSON holds one.
+ */
 #define JINJA_TRUST "\xff"
 
 /* Never changed by rendering, so threads may share it. */

@@ -30,12 +30,12 @@ typedef enum {
 
 typedef struct value {
     value_kind kind : 8;
-    unsigned mark : 8;     /* text without a store: that of all its bytes */
-    bool is_ascii : 1;     /* text: known to have one byte to a character */
-    bool is_markup : 1;    /* text: marked safe, so that + escapes what is added to it */
-    bool is_reversed : 1;  /* list or tuple: `items` is read from its end */
-    bool is_group : 1;     /* tuple: made by groupby, whose two items have names */
-    uint32_t length;       /* bytes of text, or items of a list, tuple or range */
+    unsigned mark : 8;    /* text without a store: that of all its bytes */
+    bool is_ascii : 1;    /* text: known to have one byte to a character */
+    bool is_markup : 1;   /* text: marked safe, so that + escapes what is added to it */
+    bool is_reversed : 1; /* list or tuple: `items` is read from its end */
+    bool is_group : 1;    /* tuple: made by groupby, whose two items have names */
+    uint32_t length;      /* bytes of text, or items of a list, tuple or range */
     union {
         int64_t integer; /* a boolean too */
         double real;

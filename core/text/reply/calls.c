@@ -4,7 +4,7 @@
  * and streams; if it then breaks, its JSON is closed where it stands. */
 #include "text/reply/parser.h"
 
-#include "text/grammar/schema_facts.h"
+#include "text/json_input.h"
 
 #include <string.h>
 
@@ -112,7 +112,8 @@ static bool unwrap_arguments(sluice_parser *p) {
     json_error_t problem;
     json_t *outer = json_from_text(arguments->data, arguments->size, &problem);
     const char *text = json_string_length(outer) ? json_string_value(outer) : "{}";
-    json_t *inner = json_is_string(outer) || json_is_null(outer) ? json_from_text(text, strlen(text), &problem) : NULL;
+    json_t *inner =
+        json_is_string(outer) || json_is_null(outer) ? json_from_text(text, strlen(text), &problem) : NULL;
     bool is_object = json_is_object(inner);
     arguments->size = 0;
     if (is_object)

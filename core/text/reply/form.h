@@ -10,7 +10,14 @@
 #define THINK_OPEN "<think>"
 #define THINK_CLOSE "</think>"
 
-typedef enum { SYNTAX_HERMES, SYNTAX_XML, SYNTAX_GLM, SYNTAX_HARMONY, SYNTAX_LLAMA, SYNTAX_GRANITE } syntax_kind;
+typedef enum {
+    SYNTAX_HERMES,
+    SYNTAX_XML,
+    SYNTAX_GLM,
+    SYNTAX_HARMONY,
+    SYNTAX_LLAMA,
+    SYNTAX_GRANITE
+} syntax_kind;
 
 /* Arguments that are written as tags rather than as JSON. */
 typedef struct {
@@ -27,7 +34,14 @@ typedef struct {
 extern const call_syntax call_syntaxes[];
 
 /* Harmony's tokens, in the order of harmony_spellings. */
-typedef enum { HARMONY_START, HARMONY_CHANNEL, HARMONY_CONSTRAIN, HARMONY_MESSAGE, HARMONY_END, HARMONY_TOKENS } harmony_token;
+typedef enum {
+    HARMONY_START,
+    HARMONY_CHANNEL,
+    HARMONY_CONSTRAIN,
+    HARMONY_MESSAGE,
+    HARMONY_END,
+    HARMONY_TOKENS
+} harmony_token;
 
 extern const char *const harmony_spellings[HARMONY_TOKENS];
 

@@ -1,7 +1,7 @@
 #include "text/reply/json_stream.h"
 
 #include "text/grammar/scanner.h"
-#include "text/grammar/schema_facts.h"
+#include "text/json_input.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -75,7 +75,8 @@ static json_progress add_to_escape(json_stream *s, char byte) {
     bool fits = at % 6 == 0 ? byte == '\\' : at % 6 == 1 ? byte == 'u' : isxdigit((uint8_t)byte);
     if (!fits && at < 6)
         return end_escape(s, "\\\\", 2, 1);
-    if (!fits || (at == 5 && is_surrogate(s->escape, 0xdc00)) || (at == 11 && !is_surrogate(s->escape + 6, 0xdc00)))
+    if (!fits || (at == 5 && is_surrogate(s->escape, 0xdc00)) ||
+        (at == 11 && !is_surrogate(s->escape + 6, 0xdc00)))
         return end_escape(s, "\\ufffd", 6, 6);
     if (at == 11 || (at == 5 && !is_surrogate(s->escape, 0xd800)))
         return end_escape(s, s->escape, at + 1, at + 1);
@@ -94,7 +95,8 @@ static json_progress add_to_string(json_stream *s, char byte) {
 static bool is_number(scanner s) {
     uint32_t ignored;
     scan_text(&s, "-");
-    if (!(scan_text(&s, "0") || scan_number(&s, &ignored)) || (scan_text(&s, ".") && !scan_number(&s, &ignored)))
+    if (!(scan_text(&s, "0") || scan_number(&s, &ignored)) ||
+        (scan_text(&s, ".") && !scan_number(&s, &ignored)))
         return false;
     if (scan_text(&s, "e") || scan_text(&s, "E")) {
         if (!scan_text(&s, "+"))

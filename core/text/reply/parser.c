@@ -42,8 +42,12 @@ static void replace_partial(sluice_parser *p) {
 /* The second byte's range rules out overlong forms, surrogates and what lies past U+10FFFF. */
 static bool continues_character(const sluice_parser *p, uint8_t byte) {
     uint8_t lead = p->partial_length == 1 ? p->partial[0] : 0;
-    return byte >= (lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80) &&
-           byte <= (lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf);
+    return byte >= (lead == 0xe0   ? 0xa0
+                    : lead == 0xf0 ? 0x90
+                                   : 0x80) &&
+           byte <= (lead == 0xed   ? 0x9f
+                    : lead == 0xf4 ? 0x8f
+                                   : 0xbf);
 }
 
 static void add_byte(sluice_parser *p, uint8_t byte) {
@@ -64,7 +68,8 @@ static bool is_tag(const sluice_parser *p, const char *text) {
     if (p->form->reasoning && (!strcmp(text, THINK_OPEN) || !strcmp(text, THINK_CLOSE)))
         return true;
     const argument_tags *t = p->syntax->tags ? p->syntax->tags : &(argument_tags){0};
-    const char *tags[] = {p->syntax->open, p->syntax->close, t->key_open, t->key_close, t->value_open, t->value_close};
+    const char *tags[] = {p->syntax->open, p->syntax->close, t->key_open,
+                          t->key_close,    t->value_open,    t->value_close};
     for (size_t i = 0; p->takes_calls && i < COUNT_OF(tags); i++)
         if (tags[i] && !strcmp(text, tags[i]))
             return true;
@@ -80,9 +85,11 @@ static void add_token(sluice_parser *p, int32_t token) {
             pieces_append(&p->out, &p->input, &(uint8_t){FIRST_MARKER + i}, 1);
             return;
         }
-    if (sluice_token_ends_generation(p->vocab, token) || (sluice_token_is_control(p->vocab, token) && !is_tag(p, text)))
+    if (sluice_token_ends_generation(p->vocab, token) ||
+        (sluice_token_is_control(p->vocab, token) && !is_tag(p, text)))
         return;
-    bool added_space = !p->has_begun && !p->form->continues && *text == ' ' && sluice_vocab_adds_space(p->vocab);
+    bool added_space =
+        !p->has_begun && !p->form->continues && *text == ' ' && sluice_vocab_adds_space(p->vocab);
     p->has_begun = true;
     for (size_t i = added_space; i < length; i++)
         add_byte(p, (uint8_t)text[i]);

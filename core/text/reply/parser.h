@@ -19,7 +19,7 @@ typedef struct {
     size_t start; /* in the input */
     buffer name, arguments, key, value;
     bool has_name, has_arguments, is_announced;
-    size_t count; /* of tagged arguments */
+    size_t count;   /* of tagged arguments */
     unsigned types; /* of the value in hand */
     bool streams_value;
     json_stream json;

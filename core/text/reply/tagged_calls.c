@@ -123,7 +123,8 @@ static bool read_padding(sluice_parser *p) {
     if (match_take(p, p->syntax->tags->padding) == MATCH_NOT_YET)
         return false;
     json_t *parameters = json_object_get(p->form->tools, c->name.data), *required;
-    c->types = schema_types(parameters, json_object_get(schema_properties(parameters, &required), c->key.data));
+    c->types =
+        schema_types(parameters, json_object_get(schema_properties(parameters, &required), c->key.data));
     c->value.size = 0;
     c->streams_value = false;
     return become(p, read_value);
@@ -183,7 +184,8 @@ static bool read_name(sluice_parser *p) {
     if (found == MATCH_NOT_YET)
         return false;
     put(p, "{");
-    return found && call_set_name(p, p->call.key.data, p->call.key.size) ? become(p, read_argument) : abandon(p);
+    return found && call_set_name(p, p->call.key.data, p->call.key.size) ? become(p, read_argument)
+                                                                         : abandon(p);
 }
 
 bool read_tagged_call(sluice_parser *p) {

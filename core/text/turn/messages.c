@@ -2,8 +2,6 @@
  * keeps its prefix. */
 #include "text/turn/turn.h"
 
-#include "text/grammar/schema_facts.h"
-
 #include <string.h>
 
 #define UNPLACED UINT32_MAX
@@ -27,7 +25,8 @@ static bool append_string(buffer *text, const json_t *string, sluice_error *err)
 }
 
 static bool set_text(json_t *object, const char *field, const char *text, size_t length, sluice_error *err) {
-    return !json_object_set_new(object, field, json_stringn_nocheck(length ? text : "", length)) || FAIL_MEMORY(err);
+    return !json_object_set_new(object, field, json_stringn_nocheck(length ? text : "", length)) ||
+           FAIL_MEMORY(err);
 }
 
 static bool set_role(fitter *f, json_t *message, const char *role) {
@@ -39,7 +38,8 @@ bool extend_field(json_t *message, const char *field, const char *gap, const cha
     buffer whole = {0};
     bool ok = append_string(&whole, json_object_get(message, field), err) &&
               (!whole.size || !length || buffer_append(&whole, gap, strlen(gap), err)) &&
-              buffer_append(&whole, text, length, err) && set_text(message, field, whole.data, whole.size, err);
+              buffer_append(&whole, text, length, err) &&
+              set_text(message, field, whole.data, whole.size, err);
     buffer_free(&whole);
     return ok;
 }
@@ -55,7 +55,8 @@ static bool end_joining(fitter *f) {
 }
 
 static bool join(fitter *f, const json_t *message, const char *gap) {
-    return (f->joined.size || append_string(&f->joined, json_object_get(last_fitted(f), "content"), f->err)) &&
+    return (f->joined.size ||
+            append_string(&f->joined, json_object_get(last_fitted(f), "content"), f->err)) &&
            (!f->joined.size || buffer_append(&f->joined, gap, strlen(gap), f->err)) &&
            append_string(&f->joined, json_object_get(message, "content"), f->err);
 }
@@ -66,7 +67,8 @@ static bool append(fitter *f, json_t *message) {
 
 static bool append_said(fitter *f, const char *role, const char *text, size_t length) {
     json_t *message = json_object();
-    bool ok = set_role(f, message, role) && set_text(message, "content", text, length, f->err) && append(f, message);
+    bool ok = set_role(f, message, role) && set_text(message, "content", text, length, f->err) &&
+              append(f, message);
     json_decref(message);
     return ok;
 }
@@ -92,8 +94,9 @@ static bool add_system(fitter *f, json_t *message, bool is_leading) {
 
 static bool add_result(fitter *f, json_t *message) {
     /* Harmony names a result after its call, and so cannot render one that has none. */
-    bool has_place = f->traits->syntax == SYNTAX_HARMONY ? f->after_call
-                                                         : f->traits->takes_calls || f->traits->syntax == SYNTAX_GRANITE;
+    bool has_place = f->traits->syntax == SYNTAX_HARMONY
+                         ? f->after_call
+                         : f->traits->takes_calls || f->traits->syntax == SYNTAX_GRANITE;
     if (has_place)
         return add(f, message);
     buffer text = {0};
@@ -110,7 +113,8 @@ static bool add_result(fitter *f, json_t *message) {
 static bool fit_arguments(fitter *f, json_t *function) {
     json_t *given = json_object_get(function, "arguments");
     json_error_t problem;
-    json_t *object = json_string_length(given) ? json_from_text(json_string_value(given), json_string_length(given), &problem)
+    json_t *object = json_string_length(given)
+                         ? json_from_text(json_string_value(given), json_string_length(given), &problem)
                      : !given || json_is_null(given) || json_is_string(given) ? json_object()
                                                                               : json_incref(given);
     if (!json_is_object(object)) {
@@ -120,8 +124,8 @@ static bool fit_arguments(fitter *f, json_t *function) {
     if (json_object_set_new(function, "arguments", object))
         return FAIL_MEMORY(f->err);
     buffer text = {0};
-    bool ok = !f->traits->text_arguments ||
-              (append_json(&text, object, f->err) && set_text(function, "arguments", text.data, text.size, f->err));
+    bool ok = !f->traits->text_arguments || (append_json(&text, object, f->err) &&
+                                             set_text(function, "arguments", text.data, text.size, f->err));
     buffer_free(&text);
     return ok;
 }
@@ -133,9 +137,11 @@ static bool write_calls(fitter *f, json_t *message, const json_t *calls) {
     buffer text = {0};
     for (size_t i = 0, count = json_array_size(calls); ok && i < count; i++) {
         const json_t *call = json_array_get(calls, i);
-        json_t *object = json_pack("{s:O, s:O}", "name", function_field(call, "name"), "arguments", function_field(call, "arguments"));
+        json_t *object = json_pack("{s:O, s:O}", "name", function_field(call, "name"), "arguments",
+                                   function_field(call, "arguments"));
         ok = (as_list && i ? buffer_printf(&text, f->err, ", ")
-                           : buffer_printf(&text, f->err, "%s" JINJA_TRUST "%s" JINJA_TRUST "%s", i ? "\n" : "", syntax->open, as_list ? "[" : "\n")) &&
+                           : buffer_printf(&text, f->err, "%s" JINJA_TRUST "%s" JINJA_TRUST "%s",
+                                           i ? "\n" : "", syntax->open, as_list ? "[" : "\n")) &&
              append_json(&text, object, f->err) &&
              (as_list ? i + 1 < count || buffer_printf(&text, f->err, "]")
                       : buffer_printf(&text, f->err, "\n" JINJA_TRUST "%s" JINJA_TRUST, syntax->close));
@@ -171,7 +177,8 @@ static bool add_calls_singly(fitter *f, size_t index, json_t *calls) {
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(calls); i++) {
         json_t *call = json_array_get(calls, i);
-        ok = ((results && !json_object_set_new(message, "tool_calls", json_pack("[O]", call))) || FAIL_MEMORY(f->err)) &&
+        ok = ((results && !json_object_set_new(message, "tool_calls", json_pack("[O]", call))) ||
+              FAIL_MEMORY(f->err)) &&
              place(f, index, add(f, message));
         const char *id = json_string_value(json_object_get(call, "id"));
         size_t number = id ? (size_t)json_integer_value(json_object_get(results, id)) : 0;
@@ -192,11 +199,13 @@ static bool defuse_channels(fitter *f, json_t *message, const char *field) {
     const char *at = json_string_value(string), *end = at ? at + json_string_length(string) : NULL;
     buffer text = {0};
     bool ok = true;
-    for (const char *from = at; ok && at && (found = memmem(from, end - from, tag, strlen(tag))); from = found + 1) {
+    for (const char *from = at; ok && at && (found = memmem(from, end - from, tag, strlen(tag)));
+         from = found + 1) {
         ok = buffer_append(&text, at, found - at, f->err) && buffer_append(&text, " ", 1, f->err);
         at = found;
     }
-    ok = ok && (!text.size || (buffer_append(&text, at, end - at, f->err) && set_text(message, field, text.data, text.size, f->err)));
+    ok = ok && (!text.size || (buffer_append(&text, at, end - at, f->err) &&
+                               set_text(message, field, text.data, text.size, f->err)));
     buffer_free(&text);
     return ok;
 }
@@ -205,7 +214,8 @@ static bool defuse_channels(fitter *f, json_t *message, const char *field) {
 static bool fit_to_harmony(fitter *f, json_t *message) {
     const json_t *content = json_object_get(message, "content");
     if (json_object_get(message, "tool_calls") && json_object_get(message, "reasoning_content") &&
-        !(extend_field(message, "reasoning_content", "\n\n", json_string_value(content), json_string_length(content), f->err) &&
+        !(extend_field(message, "reasoning_content", "\n\n", json_string_value(content),
+                       json_string_length(content), f->err) &&
           set_text(message, "content", "", 0, f->err)))
         return false;
     return defuse_channels(f, message, "content") && defuse_channels(f, message, "reasoning_content");
@@ -216,7 +226,8 @@ static bool add_assistant(fitter *f, size_t index, json_t *message) {
     for (size_t i = 0; i < json_array_size(calls); i++) {
         json_t *call = json_array_get(calls, i);
         if (!json_is_string(function_field(call, "name")))
-            return FAIL(f->err, "messages[%zu].tool_calls[%zu] needs \"function\", an object with a \"name\"", index, i);
+            return FAIL(f->err, "messages[%zu].tool_calls[%zu] needs \"function\", an object with a \"name\"",
+                        index, i);
         if (!fit_arguments(f, json_object_get(call, "function")))
             return false;
     }
@@ -255,8 +266,8 @@ static bool offer_tools(fitter *f, json_t *tools) {
         return true;
     buffer text = {0};
     json_t *message = json_object();
-    bool ok = tools_describe(tools, &text, f->err) && set_text(message, "content", text.data, text.size, f->err) &&
-              add_system(f, message, true);
+    bool ok = tools_describe(tools, &text, f->err) &&
+              set_text(message, "content", text.data, text.size, f->err) && add_system(f, message, true);
     json_decref(message);
     buffer_free(&text);
     return ok;

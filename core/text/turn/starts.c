@@ -69,7 +69,8 @@ static size_t locate(locator *l, const jinja_output *prompt, bool continues, uin
             starts[found] = header;
         l->token = token;
     }
-    size_t opening = continues && found == count ? starts[count - 1] : find_header(l, l->turn->count, token_at(l, last_marked));
+    size_t opening = continues && found == count ? starts[count - 1]
+                                                 : find_header(l, l->turn->count, token_at(l, last_marked));
     while (found < count)
         starts[found++] = opening;
     return opening;
@@ -81,7 +82,8 @@ bool find_starts(const sluice_chat *chat, const jinja_output *prompt, bool conti
     uint32_t *result = turn->message_starts;
     for (size_t i = 0; i < messages; i++)
         rendered = MAX(rendered, result[i] + 1);
-    locator l = {chat->vocab, turn, chat->traits.opener, allocate(turn->count + 1, sizeof *l.offsets, err), 0};
+    locator l = {chat->vocab, turn, chat->traits.opener, allocate(turn->count + 1, sizeof *l.offsets, err),
+                 0};
     uint32_t *starts = l.offsets ? allocate(rendered, sizeof *starts, err) : NULL;
     if (starts) {
         find_offsets(&l, prompt);

@@ -11,14 +11,16 @@
 #define ANSWER SAY("assistant", "probe_answer")
 #define SYSTEM SAY("system", "probe_system")
 #define RESULT "{\"role\":\"tool\",\"content\":\"probe_result\",\"tool_call_id\":\"probe0001\"}"
-#define CALL(name, arguments)                                                                                \
-    "{\"id\":\"probe0001\",\"type\":\"function\",\"function\":{\"name\":\"" name "\",\"arguments\":" arguments "}}"
+#define CALL(name, arguments)                                                    \
+    "{\"id\":\"probe0001\",\"type\":\"function\",\"function\":{\"name\":\"" name \
+    "\",\"arguments\":" arguments "}}"
 #define CALLING(calls) ASK ",{\"role\":\"assistant\",\"content\":\"\",\"tool_calls\":[" calls "]}," RESULT
 #define AS_OBJECT "{\"probe_key\":\"1\"}"
 #define AS_TEXT "\"{\\\"probe_key\\\": \\\"1\\\"}\""
 #define TOOLS                                                                                                \
     "[{\"type\":\"function\",\"function\":{\"name\":\"probe_tool\",\"description\":\"probe_offer\","         \
-    "\"parameters\":{\"type\":\"object\",\"properties\":{\"a\":{\"type\":\"string\",\"description\":\"b\"}}}}}]"
+    "\"parameters\":{\"type\":\"object\",\"properties\":{\"a\":{\"type\":\"string\",\"description\":\"b\"}}" \
+    "}}}]"
 
 /* The prompt, to be freed, or NULL if the template refuses. */
 static char *try_chat(const sluice_chat *chat, const char *messages, const char *tools) {
@@ -28,7 +30,9 @@ static char *try_chat(const sluice_chat *chat, const char *messages, const char 
                             ? parse_object(request.data, request.size, "", &ignored)
                             : NULL;
     jinja_output prompt = {0};
-    char *text = variables && chat_render(chat, variables, &prompt, &ignored) ? strndup(prompt.text, prompt.length) : NULL;
+    char *text = variables && chat_render(chat, variables, &prompt, &ignored)
+                     ? strndup(prompt.text, prompt.length)
+                     : NULL;
     arena_free(&prompt.memory);
     json_decref(variables);
     buffer_free(&request);
@@ -42,7 +46,8 @@ static bool holds(const char *text, const char *const *words) {
     return text;
 }
 
-static bool shows(const sluice_chat *chat, const char *messages, const char *tools, const char *const *words) {
+static bool shows(const sluice_chat *chat, const char *messages, const char *tools,
+                  const char *const *words) {
     char *text = try_chat(chat, messages, tools);
     bool found = holds(text, words);
     free(text);
@@ -54,7 +59,8 @@ static bool shows(const sluice_chat *chat, const char *messages, const char *too
 static bool find_call_syntax(const sluice_chat *chat, const char *messages, syntax_kind *syntax) {
     char *text = try_chat(chat, messages, TOOLS);
     const char *const *signs[] = {
-        [SYNTAX_HERMES] = WORDS("probe_question", "<tool_call>", "\"probe_call\"", "\"arguments\"", "\"probe_key\":", "</tool_call>"),
+        [SYNTAX_HERMES] = WORDS("probe_question", "<tool_call>", "\"probe_call\"", "\"arguments\"",
+                                "\"probe_key\":", "</tool_call>"),
         [SYNTAX_XML] = WORDS("<tool_call>\n<function=probe_call>", "<parameter=probe_key>"),
         [SYNTAX_GLM] = WORDS("<tool_call>probe_call", "<arg_key>probe_key</arg_key>"),
         [SYNTAX_HARMONY] = WORDS("to=functions.probe_call", "<|message|>", "\"probe_key\":"),
@@ -71,13 +77,15 @@ static bool find_call_syntax(const sluice_chat *chat, const char *messages, synt
 static void find_tool_traits(const sluice_chat *chat, template_traits *t) {
     t->takes_calls = find_call_syntax(chat, CALLING(CALL("probe_call", AS_OBJECT)), &t->syntax);
     if (!t->takes_calls)
-        t->takes_calls = t->text_arguments = find_call_syntax(chat, CALLING(CALL("probe_call", AS_TEXT)), &t->syntax);
+        t->takes_calls = t->text_arguments =
+            find_call_syntax(chat, CALLING(CALL("probe_call", AS_TEXT)), &t->syntax);
     t->several_calls = !t->takes_calls || t->text_arguments ||
-                       shows(chat, CALLING(CALL("probe_call", AS_OBJECT) "," CALL("probe_second", AS_OBJECT)), TOOLS,
-                             WORDS("probe_call", "probe_second"));
+                       shows(chat, CALLING(CALL("probe_call", AS_OBJECT) "," CALL("probe_second", AS_OBJECT)),
+                             TOOLS, WORDS("probe_call", "probe_second"));
     if (!t->takes_calls && shows(chat, ASK, TOOLS, WORDS(call_syntaxes[SYNTAX_GRANITE].open, "probe_offer")))
         t->syntax = SYNTAX_GRANITE;
-    t->takes_tools = t->syntax == SYNTAX_GRANITE || (t->takes_calls && shows(chat, ASK, TOOLS, WORDS("probe_offer")));
+    t->takes_tools =
+        t->syntax == SYNTAX_GRANITE || (t->takes_calls && shows(chat, ASK, TOOLS, WORDS("probe_offer")));
 }
 
 /* The first control token after the question that does not just end its turn. */
@@ -88,9 +96,11 @@ static int32_t find_opener(const sluice_chat *chat, const char *tools) {
     size_t count = 0, length;
     sluice_error ignored;
     if (question)
-        sluice_tokenize(chat->vocab, question, strlen(question), SLUICE_PARSE_SPECIAL, &tokens, &count, &ignored);
+        sluice_tokenize(chat->vocab, question, strlen(question), SLUICE_PARSE_SPECIAL, &tokens, &count,
+                        &ignored);
     for (size_t i = 0; opener < 0 && i < count; i++)
-        if (sluice_token_is_control(chat->vocab, tokens[i]) && !sluice_token_ends_generation(chat->vocab, tokens[i]) &&
+        if (sluice_token_is_control(chat->vocab, tokens[i]) &&
+            !sluice_token_ends_generation(chat->vocab, tokens[i]) &&
             strcmp(sluice_token_text(chat->vocab, tokens[i], &length), harmony_spellings[HARMONY_END]) != 0)
             opener = tokens[i];
     free(tokens);
@@ -102,7 +112,8 @@ static void find_traits(const sluice_chat *chat, template_traits *t) {
     t->needs_tool_list = !shows(chat, ASK, "null", WORDS("probe_question"));
     const char *none = t->needs_tool_list ? "[]" : "null";
     t->first_system = shows(chat, SYSTEM "," ASK, none, WORDS("probe_system"));
-    t->later_system = shows(chat, ASK "," ANSWER "," SYSTEM "," ASK_AGAIN, none, WORDS("probe_answer", "probe_system", "probe_more"));
+    t->later_system = shows(chat, ASK "," ANSWER "," SYSTEM "," ASK_AGAIN, none,
+                            WORDS("probe_answer", "probe_system", "probe_more"));
     t->repeated_roles = shows(chat, ASK "," ASK_AGAIN, none, WORDS("probe_question", "probe_more"));
     t->opener = find_opener(chat, none);
     find_tool_traits(chat, t);

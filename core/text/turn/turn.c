@@ -1,4 +1,5 @@
-/* A chat turn: the request is fitted to the template and rendered, and the reply's form is read off its end. */
+/* A chat turn: the request is fitted to the template and rendered, and the reply's form is read off its end.
+ */
 #include "text/turn/turn.h"
 
 #include <stdlib.h>
@@ -12,13 +13,15 @@ typedef struct {
     jinja_output prompt;
 } rendering;
 
-static bool make_form(const sluice_turn_request *request, json_t *tools, sluice_reply_form *form, sluice_error *err) {
+static bool make_form(const sluice_turn_request *request, json_t *tools, sluice_reply_form *form,
+                      sluice_error *err) {
     form->one_call = request->one_call;
     form->tools = json_object();
     for (size_t i = 0; request->tool_choice != SLUICE_TOOLS_NONE && i < json_array_size(tools); i++) {
         const json_t *tool = json_array_get(tools, i);
         /* A copy, because the template may get simpler schemas. */
-        if (json_object_set_new(form->tools, json_string_value(function_field(tool, "name")), json_deep_copy(function_field(tool, "parameters"))))
+        if (json_object_set_new(form->tools, json_string_value(function_field(tool, "name")),
+                                json_deep_copy(function_field(tool, "parameters"))))
             return FAIL_MEMORY(err);
     }
     if (request->tool_choice != SLUICE_TOOLS_REQUIRED)
@@ -30,7 +33,8 @@ static bool make_form(const sluice_turn_request *request, json_t *tools, sluice_
 }
 
 /* A last message of the assistant's is continued, unless it has calls or the request says how to end. */
-static bool mark_continuation(json_t *variables, json_t *messages, sluice_reply_form *form, sluice_error *err) {
+static bool mark_continuation(json_t *variables, json_t *messages, sluice_reply_form *form,
+                              sluice_error *err) {
     json_t *last = json_array_get(messages, json_array_size(messages) - 1);
     if (!has_role(last, "assistant") || json_array_size(json_object_get(last, "tool_calls")) ||
         json_is_false(json_object_get(variables, "add_generation_prompt")))
@@ -46,7 +50,8 @@ static bool mark_continuation(json_t *variables, json_t *messages, sluice_reply_
 /* The offset just past the last `word` from `start` on, or 0. */
 static size_t end_of_last(const jinja_output *prompt, size_t start, const char *word) {
     size_t end = 0;
-    for (const char *found; (found = memmem(prompt->text + start, prompt->length - start, word, strlen(word)));)
+    for (const char *found;
+         (found = memmem(prompt->text + start, prompt->length - start, word, strlen(word)));)
         start = end = (size_t)(found - prompt->text) + strlen(word);
     return end;
 }
@@ -54,7 +59,8 @@ static size_t end_of_last(const jinja_output *prompt, size_t start, const char *
 static bool cut_prompt(jinja_output *prompt, sluice_error *err) {
     size_t end = end_of_last(prompt, 0, CUT_HERE);
     if (!end)
-        return FAIL(err, "the chat template leaves out the assistant's last message, so it cannot be continued");
+        return FAIL(err,
+                    "the chat template leaves out the assistant's last message, so it cannot be continued");
     prompt->length = end - strlen(CUT_HERE);
     return true;
 }
@@ -74,8 +80,8 @@ static bool run_template(const sluice_chat *chat, rendering *r, sluice_error *er
            chat_render(chat, r->variables, &r->prompt, err);
 }
 
-static bool render(const sluice_chat *chat, const sluice_turn_request *request, rendering *r, sluice_turn *turn,
-                   sluice_error *err) {
+static bool render(const sluice_chat *chat, const sluice_turn_request *request, rendering *r,
+                   sluice_turn *turn, sluice_error *err) {
     const template_traits *traits = chat_traits(chat);
     r->variables = parse_object(request->variables, request->length, "the chat request", err);
     if (!r->variables)
@@ -105,14 +111,18 @@ static void rendering_free(rendering *r) {
     json_decref(r->variables);
 }
 
-static reasoning_state find_reasoning(const sluice_chat *chat, const jinja_output *prompt, size_t opening, bool continues) {
-    if (chat->traits.syntax == SYNTAX_HARMONY || (!chat->names_think && vocab_find_token(chat->vocab, THINK_OPEN) < 0))
+static reasoning_state find_reasoning(const sluice_chat *chat, const jinja_output *prompt, size_t opening,
+                                      bool continues) {
+    if (chat->traits.syntax == SYNTAX_HARMONY ||
+        (!chat->names_think && vocab_find_token(chat->vocab, THINK_OPEN) < 0))
         return REASONING_NONE;
-    size_t opened = end_of_last(prompt, opening, THINK_OPEN), closed = end_of_last(prompt, opening, THINK_CLOSE);
+    size_t opened = end_of_last(prompt, opening, THINK_OPEN),
+           closed = end_of_last(prompt, opening, THINK_CLOSE);
     return opened > closed ? REASONING_OPEN : closed || continues ? REASONING_NONE : REASONING_MAY_OPEN;
 }
 
-static bool tokenize(const sluice_chat *chat, const jinja_output *prompt, sluice_turn *turn, sluice_error *err) {
+static bool tokenize(const sluice_chat *chat, const jinja_output *prompt, sluice_turn *turn,
+                     sluice_error *err) {
     size_t opening;
     if (!vocab_tokenize(chat->vocab, prompt->text, prompt->length, SLUICE_PARSE_SPECIAL, prompt->literal,
                         prompt->literal_count, &turn->tokens, &turn->count, err) ||
