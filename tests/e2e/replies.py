@@ -29,7 +29,8 @@ TAGS = [f"<{slash}{name}>" for name in ["think", "tool_call", "arg_key", "arg_va
 WORDS = [
     word.encode()
     for word in [
-        *'{" ": ", "} "] ":" "," }} ]} \\" \\n \\u00 ></ </ <f .< true null name arguments parameter </parameter> function'.split(),
+        *'{" ": ", "} "] ":" "," }} ]} \\" \\n \\u00 ></ </ <f .<'.split(),
+        *"true null name arguments parameter </parameter> function".split(),
         *[
             "\n\n",
             "  ",

@@ -14,7 +14,7 @@ REGULAR = {
     'root ::= ("a"? "b"?)* "c"{0}': "[ab]*",
     'root ::= "a" root | "b" root | "ac"': "[ab]*ac",
     'root ::= .* "ab" .{2}': ".*ab..",
-    '\ufeff# comment\r\nroot ::=\r\n  ( "\\x61" # one\r\n  | [\\u0062-] )\r\n  last-one\r\nlast-one ::= | "c"': "[ab]c?",
+    '\ufeff# a\r\nroot ::=\r\n  ( "\\x61" # b\r\n  | [\\u0062-] )\r\n  x-y\r\nx-y ::= | "c"': "[ab]c?",
     'root ::= "b"\nroot ::= (("a"{2}){1,2})+ [c\\]]': "(aa)+c",
 }
 SHORT_TEXTS = ["".join(letters) for length in range(7) for letters in itertools.product("abc", repeat=length)]

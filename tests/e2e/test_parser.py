@@ -138,13 +138,14 @@ def test_text_cannot_forge_harmony_tokens():
 
 FILE = 'line "é" \\ 😀 </p>\n' * 40
 ARGUMENTS = {"path": "a", "text": FILE, "more": [1.5e3, {"deep": True}, "😀"]}
+AFTER_FILE = {"xml": "\n</parameter>\n<parameter=", "glm": "</arg_value><arg_key>"}
 LONG_CALLS = {
     "hermes": hermes(json.dumps({"name": "write", "arguments": ARGUMENTS})),
     "xml": "</think>" + hermes(xml("write", path="a", text=FILE, more=json.dumps(ARGUMENTS["more"]))),
     "glm": "<tool_call>write"
     + "".join(
-        f"<arg_key>{key}</arg_key><arg_value>{value if isinstance(value, str) else json.dumps(value)}</arg_value>"
-        for key, value in ARGUMENTS.items()
+        f"<arg_key>{key}</arg_key><arg_value>{value}</arg_value>"
+        for key, value in (ARGUMENTS | {"more": json.dumps(ARGUMENTS["more"])}).items()
     )
     + "</tool_call>",
     "harmony": harmony("commentary to=functions.write", json.dumps(ARGUMENTS)),
@@ -162,9 +163,7 @@ def test_a_long_call_streams_and_is_valid_wherever_it_is_cut_off(template):
     for result in results:
         for _, arguments in joined(result)[2]:
             assert arguments == ARGUMENTS or result["cut"]
-            assert (FILE + "\n</parameter>\n<parameter=").startswith(
-                arguments["text"].rstrip("\ufffd")
-            ) or template == "glm"
+            assert (FILE + AFTER_FILE.get(template, "")).startswith(arguments["text"].rstrip("\ufffd"))
     assert sum(result["cut"] for result in results) > 100
 
 
