@@ -1,0 +1,16 @@
+/* Saying why a call failed. */
+#ifndef SLUICE_VULKAN_FAULTS_H
+#define SLUICE_VULKAN_FAULTS_H
+
+#include <sluice_plugin.h>
+#include <vulkan/vulkan.h>
+
+__attribute__((format(printf, 2, 3))) void explain(sluice_fault *fault, const char *format, ...);
+#define FAIL(...) (explain(__VA_ARGS__), false)
+
+/* True for VK_SUCCESS. `doing` continues "cannot ...". */
+bool succeeded(VkResult result, const char *doing, sluice_fault *fault);
+/* Zeroed. */
+void *allocate_host(size_t count, size_t size, sluice_fault *fault);
+
+#endif

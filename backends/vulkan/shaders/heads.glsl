@@ -1,0 +1,10 @@
+// For kernels in which a subgroup takes one head of one token.
+
+uint own_head() { return WORKGROUP * SUBGROUPS + gl_SubgroupID; }
+
+float inverse_rms(Floats head) {
+    float squares = 0;
+    for (uint i = gl_SubgroupInvocationID; i < p.size; i += SUBGROUP)
+        squares += head.at[i] * head.at[i];
+    return inversesqrt(subgroupAdd(squares) / p.size + p.epsilon);
+}
