@@ -4,11 +4,12 @@
 
 _Static_assert(PAGE_TOKENS == SLUICE_PAGE_TOKENS, "shaders know the size of a page");
 
-enum { STAGED_VALUES = 8192, FEW_QUERIES = 16, PLAIN_FEW = 8, PLAIN_MANY = 32, MATRIX_STRIPS = 4 };
+enum { STAGED_PER_THREAD = 32, FEW_QUERIES = 16, PLAIN_FEW = 8, PLAIN_MANY = 32, MATRIX_STRIPS = 4 };
 
-/* As attention.glsl and attention_plain.comp declare it. */
+/* As the shaders declare it. */
 static uint32_t shared_bytes(const kernel *k) {
-    uint32_t line = 2 * k->head + 16, query = 4 * k->keys + 28 + (k->name == KERNEL_ATTENTION_PLAIN ? line : 0);
+    bool near = k->name == KERNEL_ATTENTION_MATRICES && k->head <= NEAR_VALUES * k->subgroup;
+    uint32_t line = 2 * k->head + 16, query = 4 * k->keys + 28 + (near ? 0 : line);
     return k->keys * line + k->tokens * query;
 }
 
@@ -21,18 +22,21 @@ static kernel choose_kernel(encoder *e, const sluice_attention_op *op, bool few)
     const gpu *g = e->gpu;
     kernel k = kernel_for(g, g->matrices ? KERNEL_ATTENTION_MATRICES : KERNEL_ATTENTION_PLAIN);
     k.head = padded_head(e, op->k_cache.shape[0]);
-    k.threads = MAX(k.threads, k.head / 4);
-    k.keys = MIN(PAGE_TOKENS, STAGED_VALUES / k.head);
+    k.threads = MAX(k.threads, k.head / 2);
+    k.keys = MIN(PAGE_TOKENS, STAGED_PER_THREAD * k.threads / k.head);
     k.alignment = MIN(cache_alignment(&op->k_cache), cache_alignment(&op->v_cache));
-    k.tokens = few ? PLAIN_FEW : PLAIN_MANY;
+    k.tokens = few ? PLAIN_FEW : MIN(k.keys, PLAIN_MANY);
     if (g->matrices) {
         k.matrix_m = g->adapter.matrices.m;
         k.matrix_n = g->adapter.matrices.n;
         k.matrix_k = g->adapter.matrices.half_k;
         k.tokens = few ? k.matrix_m : MIN(k.keys, MATRIX_STRIPS * k.matrix_m);
     }
-    while (shared_bytes(&k) > g->adapter.properties.limits.maxComputeSharedMemorySize)
+    uint32_t room = g->adapter.properties.limits.maxComputeSharedMemorySize;
+    while (shared_bytes(&k) > room && k.tokens > MAX(PLAIN_FEW, k.matrix_m))
         k.tokens /= 2;
+    if (shared_bytes(&k) > room)
+        decline(e, "heads this large need more shared memory than the device has");
     return k;
 }
 

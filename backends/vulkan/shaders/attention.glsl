@@ -41,19 +41,19 @@ uvec4 query_piece(uint query, uint piece) {
 }
 
 // Eight values of a cached row. An alignment of 16 means F16 in whole pieces.
-uvec4 cached_piece(address row, uint piece, bool quantised) {
-    if (ALIGNMENT >= 16)
+uvec4 quantised_piece(address row, uint piece) {
+    address block = row + piece / 4 * 34, codes = block + (2 + piece % 4 * 8);
+    float scale = half_value(read_half(block));
+    vec4 first = scale * signed_bytes(read_word(codes)), second = scale * signed_bytes(read_word(codes + 4));
+    return pack_eight(clamp(first, -65504, 65504), clamp(second, -65504, 65504));
+}
+
+uvec4 half_piece(address row, uint piece) {
+    if (ALIGNMENT >= 16 || 8 * piece + 8 <= p.size)
         return read_quad(row + 16 * piece);
-    if (quantised) {
-        address block = row + piece / 4 * 34, codes = block + (2 + piece % 4 * 8);
-        float scale = half_value(read_half(block));
-        vec4 first = scale * signed_bytes(read_word(codes)), second = scale * signed_bytes(read_word(codes + 4));
-        return pack_eight(clamp(first, -65504, 65504), clamp(second, -65504, 65504));
-    }
     uvec4 words = uvec4(0);
-    UNROLLED for (uint k = 0; k < 8; k++)
-        if (8 * piece + k < p.size)
-            words[k / 2] |= read_half(row + (16 * piece + 2 * k)) << k % 2 * 16;
+    ROLLED for (uint k = 0; k < p.size % 8; k++)
+        words[k / 2] |= read_half(row + (16 * piece + 2 * k)) << k % 2 * 16;
     return words;
 }
 
@@ -62,19 +62,26 @@ void stage_words(uint line, uint piece, uvec4 words) {
         staged[line * HEAD_LINE + 4 * piece + k] = words[k];
 }
 
-// Slots that no query sees may hold any bits, so they become zeros.
+// Slots that no query sees may hold any bits, so they become zeros. Their threads read something valid rather
+// than branching, so that all the reads of a thread can be under way at once.
+void stage_piece(address rows, view cache, uint first, uint turn, bool quantised) {
+    uint piece = THREAD % PIECES, line = THREAD / PIECES + turn * (THREADS / PIECES);
+    uint valid_line = clamp(first + line, first_key, end_key - 1) - first, valid_piece = min(piece, (p.size - 1) / 8);
+    address row = rows + row_offset(cache, valid_line);
+    uvec4 words = quantised ? quantised_piece(row, valid_piece) : half_piece(row, valid_piece);
+    stage_words(line, piece, line == valid_line && piece == valid_piece ? words : uvec4(0));
+}
+
 void stage(stack cache, uint first, bool quantised) {
-    const uint ROUNDS = (KEYS * PIECES + THREADS - 1) / THREADS;
+    const uint TURNS = KEYS * PIECES / THREADS;
     uint page = INTEGERS(p.pages, own.sequence)[first / PAGE_TOKENS];
     address rows = row_of(cache, kv_head * PAGE_TOKENS + first % PAGE_TOKENS, page);
-    uint piece = THREAD % PIECES;
-    // Every thread reads something valid rather than branching, so that all its reads can be under way at once.
-    UNROLLED for (uint n = 0; n < ROUNDS; n++) {
-        uint line = THREAD / PIECES + n * (THREADS / PIECES);
-        uint valid = clamp(first + min(line, KEYS - 1), first_key, end_key - 1) - first;
-        uvec4 words = cached_piece(rows + row_offset(cache.rows, valid), min(piece, (p.size - 1) / 8), quantised);
-        if (KEYS * PIECES >= THREADS || line < KEYS)
-            stage_words(line, piece, line == valid && 8 * piece < p.size ? words : uvec4(0));
+    if (ALIGNMENT >= 16 || quantised) {
+        UNROLLED for (uint turn = 0; turn < TURNS; turn++)
+            stage_piece(rows, cache.rows, first, turn, ALIGNMENT < 16);
+    } else {
+        ROLLED for (uint turn = 0; turn < TURNS; turn++)
+            stage_piece(rows, cache.rows, first, turn, false);
     }
 }
 

@@ -8,30 +8,49 @@
 // A subgroup keeps one fragment's height of queries. Those that have the same take turns at the columns.
 const uint STRIPS = QUERIES / MATRIX_M, SHARERS = SUBGROUPS / STRIPS;
 const uint STEPS = HEAD / MATRIX_K, SUMMED = (HEAD / MATRIX_N + SHARERS - 1) / SHARERS;
-LEFT(float16_t) query_fragments[STEPS];
+// Queries stay in registers, or in shared memory if they would take too many.
+const bool QUERIES_ARE_NEAR = HEAD <= NEAR_VALUES * SUBGROUP;
+LEFT(float16_t) query_fragments[QUERIES_ARE_NEAR ? STEPS : 1];
+shared uint far_queries[QUERIES_ARE_NEAR ? 1 : QUERIES * HEAD_LINE];
 SUMS(float) sums[SUMMED];
 
 uint own_query() { return gl_SubgroupID % STRIPS * MATRIX_M; }
 uint own_column(uint n) { return (gl_SubgroupID / STRIPS + n * SHARERS) * MATRIX_N; }
 
-// They pass through the keys' place, which is at least as large.
+// Those for registers pass through the keys' place, which is at least as large.
 void load_queries() {
-    for (uint item = THREAD; item < QUERIES * PIECES; item += THREADS)
-        stage_words(item / PIECES, item % PIECES, query_piece(item / PIECES, item % PIECES));
+    for (uint item = THREAD; item < QUERIES * PIECES; item += THREADS) {
+        uvec4 words = query_piece(item / PIECES, item % PIECES);
+        if (QUERIES_ARE_NEAR)
+            stage_words(item / PIECES, item % PIECES, words);
+        UNROLLED for (uint k = 0; k < (QUERIES_ARE_NEAR ? 0 : 4); k++)
+            far_queries[item / PIECES * HEAD_LINE + item % PIECES * 4 + k] = words[k];
+    }
     barrier();
-    UNROLLED for (uint k = 0; k < STEPS; k++)
+    UNROLLED for (uint k = 0; k < (QUERIES_ARE_NEAR ? STEPS : 0); k++)
         coopMatLoad(query_fragments[k], staged, own_query() * HEAD_LINE + k * MATRIX_K / 2, HEAD_LINE, BY_ROWS);
     UNROLLED for (uint n = 0; n < SUMMED; n++)
         sums[n] = SUMS(float)(0);
 }
 
+SUMS(float) add_scores(SUMS(float) products, LEFT(float16_t) fragment, uint key, uint k) {
+    RIGHT(float16_t) keys;
+    coopMatLoad(keys, staged, key * HEAD_LINE + k * MATRIX_K / 2, HEAD_LINE, BY_COLUMNS);
+    return coopMatMulAdd(fragment, keys, products);
+}
+
 void score_keys() {
-    for (uint key = own_column(0); key < KEYS; key += SHARERS * MATRIX_N) {
+    ROLLED for (uint key = own_column(0); key < KEYS; key += SHARERS * MATRIX_N) {
         SUMS(float) products = SUMS(float)(0);
-        UNROLLED for (uint k = 0; k < STEPS; k++) {
-            RIGHT(float16_t) keys;
-            coopMatLoad(keys, staged, key * HEAD_LINE + k * MATRIX_K / 2, HEAD_LINE, BY_COLUMNS);
-            products = coopMatMulAdd(query_fragments[k], keys, products);
+        if (QUERIES_ARE_NEAR) {
+            UNROLLED for (uint k = 0; k < STEPS; k++)
+                products = add_scores(products, query_fragments[k], key, k);
+        } else {
+            ROLLED for (uint k = 0; k < STEPS; k++) {
+                LEFT(float16_t) fragment;
+                coopMatLoad(fragment, far_queries, own_query() * HEAD_LINE + k * MATRIX_K / 2, HEAD_LINE, BY_ROWS);
+                products = add_scores(products, fragment, key, k);
+            }
         }
         coopMatStore(products, scores, own_query() * SCORE_LINE + key, SCORE_LINE, BY_ROWS);
     }

@@ -39,6 +39,7 @@
 #define PAGE_TOKENS 64  /* as SLUICE_PAGE_TOKENS */
 #define MOST_PLACES 32  /* experts for each token that the vector kernel can add up */
 #define MOST_SPLITS 64  /* of one query's keys among workgroups */
+#define NEAR_VALUES 4   /* of a query, for each thread of a subgroup, that may stay in registers */
 #define CONV_TOKENS 16  /* that one thread filters */
 #define MOST_PARTS 2048 /* of all the buffers that are kept in parts */
 
