@@ -69,6 +69,12 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cu)
 sluice_add_plugin(sluice-cuda ${sources})
 target_include_directories(sluice-cuda PRIVATE .)
 target_link_libraries(sluice-cuda PRIVATE sluice-formats ${CMAKE_DL_LIBS})
+# cuBLAS is looked for at run time, by this file's name and then by its path.
+file(REAL_PATH ${CMAKE_CUDA_COMPILER} nvcc)
+cmake_path(SET toolkit NORMALIZE ${nvcc}/../..)
+string(REGEX MATCH "^[0-9]+" major ${release})
+set_source_files_properties(products/cublas.cu PROPERTIES COMPILE_DEFINITIONS
+                            CUBLAS_PATH="${toolkit}lib64/libcublasLt.so.${major}")
 # With the static runtime the plugin loads where there is no driver, and can say so.
 set_target_properties(sluice-cuda PROPERTIES CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static
                                              CUDA_VISIBILITY_PRESET hidden)

@@ -141,7 +141,8 @@ static const void *extension(void *, const char *name, uint32_t version) {
     } known[] = {{SLUICE_MEMORY, &memory_table},
                  {SLUICE_QUEUEING, &queue_table},
                  {SLUICE_REPLAY, &replay_table},
-                 {SLUICE_TIMESTAMPS, &timestamp_table}};
+                 {SLUICE_TIMESTAMPS, &timestamp_table},
+                 {SLUICE_ROUNDING, &rounding_table}};
     for (const auto &entry : known)
         if (version == 1 && !strcmp(name, entry.name))
             return entry.table;

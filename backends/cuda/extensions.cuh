@@ -8,6 +8,7 @@ extern const sluice_memory_table memory_table;
 extern const sluice_queue_table queue_table;
 extern const sluice_timestamp_table timestamp_table;
 extern const sluice_replay_table replay_table;
+extern const sluice_rounding_table rounding_table;
 
 /* Makes the GPU current, since any thread may call and it may last have used another. */
 cuda_device &enter(void *handle);

@@ -48,6 +48,13 @@ template <int BYTES = 16> DEVICE_FN void copy_async(void *to, const void *from, 
         *(piece *)to = wanted ? *(const piece *)from : piece{};
 }
 
+template <int BYTES = 16> DEVICE_FN void copy_async_if(bool wanted, void *to, const void *from) {
+    if (CODE_ARCH >= 80)
+        ptx_copy_async_if<BYTES>(wanted, to, from);
+    else if (wanted)
+        copy_async<BYTES>(to, from);
+}
+
 /* m16n8k16; ptx.cuh has the layout. */
 DEVICE_FN void mma_f16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
     if (CODE_ARCH >= 80)
@@ -56,14 +63,20 @@ DEVICE_FN void mma_f16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint3
     ptx_mma_f16_k8(c, a[2], a[3], b1);
 }
 
+/* m16n8k16 */
+DEVICE_FN void mma_s8_k16(int (&c)[4], uint32_t a0, uint32_t a1, uint32_t b) {
+    if (CODE_ARCH >= 80)
+        return ptx_mma_s8_k16(c, a0, a1, b);
+    ptx_mma_s8_m8k16(c[0], c[1], a0, b);
+    ptx_mma_s8_m8k16(c[2], c[3], a1, b);
+}
+
 /* m16n8k32 */
 DEVICE_FN void mma_s8(int (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
     if (CODE_ARCH >= 80)
         return ptx_mma_s8(c, a, b0, b1);
-    ptx_mma_s8_m8k16(c[0], c[1], a[0], b0);
-    ptx_mma_s8_m8k16(c[2], c[3], a[1], b0);
-    ptx_mma_s8_m8k16(c[0], c[1], a[2], b1);
-    ptx_mma_s8_m8k16(c[2], c[3], a[3], b1);
+    mma_s8_k16(c, a[0], a[1], b0);
+    mma_s8_k16(c, a[2], a[3], b1);
 }
 
 /* Over each aligned group of LANES lanes, all of which get the result. */
@@ -78,6 +91,14 @@ template <int LANES = WARP> DEVICE_FN float warp_max(float value) {
     UNROLL
     for (int mask = LANES / 2; mask; mask /= 2)
         value = fmaxf(value, shuffle_xor(value, mask));
+    return value;
+}
+
+DEVICE_FN uint32_t warp_largest(uint32_t value) {
+    if (CODE_ARCH >= 80)
+        return ptx_warp_largest(value);
+    auto fold = [&](int mask) { value = larger(value, shuffle_xor(value, mask)); };
+    fold(16), fold(8), fold(4), fold(2), fold(1);
     return value;
 }
 

@@ -46,6 +46,12 @@ DEVICE_FN void await_earlier_kernels() {
         asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
 }
 
+/* The same value, but nothing made from it is moved out of a loop to take up a register there. */
+DEVICE_FN uint32_t unhoisted(uint32_t value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 DEVICE_FN void sync_block() {
     __syncthreads();
 }
@@ -65,6 +71,12 @@ template <typename T> DEVICE_FN T shuffle_xor(T value, int mask) {
 
 DEVICE_FN uint32_t warp_ballot(bool vote) {
     return __ballot_sync(~0u, vote);
+}
+
+/* The warp's largest. */
+DEVICE_FN uint32_t ptx_warp_largest(uint32_t value) {
+    SINCE(80, "redux.sync.max.u32 %0, %0, 0xffffffff;" : "+r"(value));
+    return value;
 }
 
 /* For weights. */
@@ -91,6 +103,22 @@ template <int BYTES> DEVICE_FN void ptx_copy_async(void *to, const void *from, b
         SINCE(80, "cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared_address(to)), "l"(from),
               "r"(wanted ? BYTES : 0), "n"(BYTES)
               : "memory");
+    }
+}
+
+/* The same, or nothing. A branch would make the compiler work out the addresses anew for each copy. */
+#define COPY_IF(cache)                                                  \
+    SINCE(80,                                                           \
+          "{ .reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async." cache    \
+          ".shared.global [%0], [%1], %3; }" ::"r"(shared_address(to)), \
+          "l"(from), "r"((uint32_t)wanted), "n"(BYTES)                  \
+          : "memory")
+
+template <int BYTES> DEVICE_FN void ptx_copy_async_if(bool wanted, void *to, const void *from) {
+    if constexpr (BYTES == 16) {
+        COPY_IF("cg");
+    } else {
+        COPY_IF("ca");
     }
 }
 
@@ -156,6 +184,14 @@ DEVICE_FN void ptx_mma_f16_k8(float (&c)[4], uint32_t a0, uint32_t a1, uint32_t 
                  : "r"(a0), "r"(a1), "r"(b));
 }
 
+DEVICE_FN void ptx_mma_s8_k16(int (&c)[4], uint32_t a0, uint32_t a1, uint32_t b) {
+    SINCE(
+        80,
+        "mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+        : "r"(a0), "r"(a1), "r"(b));
+}
+
 /* Half of K and of the rows. */
 DEVICE_FN void ptx_mma_s8_m8k16(int &c0, int &c1, uint32_t a, uint32_t b) {
     asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
@@ -186,6 +222,12 @@ DEVICE_FN uint32_t half2_from_floats(float first, float second) {
         asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
     else
         pair = half_from_float(first) | (uint32_t)half_from_float(second) << 16;
+    return pair;
+}
+
+DEVICE_FN uint32_t bf16x2_from_floats(float first, float second) {
+    uint32_t pair = 0;
+    SINCE(80, "cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
     return pair;
 }
 

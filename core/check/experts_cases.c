@@ -77,9 +77,10 @@ static void activate(sluice_activation kind, double gate, double gate_variance, 
 
 /* The variance of reference_project's result. A sum may start from the bias, which then adds to its rounding.
  */
-static double *project_variance(const sluice_tensor *weight, const sluice_tensor *bias, size_t matrix,
-                                const double *x, const double *variance, size_t count, sluice_error *err) {
-    double *out = products_variance(weight, matrix, x, variance, count, err);
+static double *project_variance(const trial *t, const sluice_tensor *weight, const sluice_tensor *bias,
+                                size_t matrix, const double *x, const double *variance, size_t count,
+                                sluice_error *err) {
+    double *out = products_variance(t, weight, matrix, x, variance, count, err);
     for (size_t i = 0; out && i < count * bias->shape[0]; i++)
         out[i] += square(FLOAT_NOISE * tensor_floats(bias, matrix)[i % bias->shape[0]]);
     return out;
@@ -87,17 +88,20 @@ static double *project_variance(const sluice_tensor *weight, const sluice_tensor
 
 static bool add_variance(const sluice_experts_op *op, const expert_share *share, double *sums,
                          sluice_error *err) {
+    const trial *t = (const trial *)((const char *)op - offsetof(trial, op.experts));
     size_t width = op->x.shape[0], count = share->count, matrix = share->matrix;
     double *x = reference_gather(&op->x, share->tokens, count, err);
     double *gate = x ? reference_project(&op->gate, &op->gate_bias, matrix, x, count, err) : NULL;
     double *gate_variance =
-        gate ? project_variance(&op->gate, &op->gate_bias, matrix, x, NULL, count, err) : NULL;
+        gate ? project_variance(t, &op->gate, &op->gate_bias, matrix, x, NULL, count, err) : NULL;
     double *hidden = gate_variance ? reference_project(&op->up, &op->up_bias, matrix, x, count, err) : NULL;
-    double *variance = hidden ? project_variance(&op->up, &op->up_bias, matrix, x, NULL, count, err) : NULL;
+    double *variance =
+        hidden ? project_variance(t, &op->up, &op->up_bias, matrix, x, NULL, count, err) : NULL;
     for (size_t i = 0; variance && i < count * op->gate.shape[1]; i++)
         activate(op->activation, gate[i], gate_variance[i], &hidden[i], &variance[i]);
-    double *out =
-        variance ? project_variance(&op->down, &op->down_bias, matrix, hidden, variance, count, err) : NULL;
+    double *out = variance
+                      ? project_variance(t, &op->down, &op->down_bias, matrix, hidden, variance, count, err)
+                      : NULL;
     bool ok = out;
     for (size_t i = 0; ok && i < count * width; i++)
         sums[share->tokens[i / width] * width + i % width] += square(share->weights[i / width]) * out[i];

@@ -44,7 +44,7 @@ static bool allow(trial *t, const sluice_linear_op *op, sluice_error *err) {
     double *x = reference_gather(&op->x, NULL, t->tokens, err);
     bool ok = x;
     for (const sluice_projection *p = op->projections; ok && p < op->projections + op->count; p++) {
-        double *variance = products_variance(&p->weight, 0, x, NULL, t->tokens, err);
+        double *variance = products_variance(t, &p->weight, 0, x, NULL, t->tokens, err);
         ok = variance;
         if (ok)
             products_allow(t, &p->out, variance, op->x.shape[0], &p->bias, &p->residual);

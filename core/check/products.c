@@ -43,6 +43,7 @@ static void add_zeros(trial *t, float *x, size_t width, uint32_t block) {
 void products_fill_activations(trial *t, const sluice_tensor *x, input_style style, uint32_t block) {
     static const char *const notes[INPUT_STYLES] = {"exact activations", "real activations", "extreme codes"};
     trial_note(t, "%s", notes[style]);
+    t->terms_alike = style == INPUTS_EXTREME;
     for (size_t token = 0; token < x->shape[1]; token++) {
         float *row = tensor_floats(x, token);
         if (style == INPUTS_EXACT)
@@ -82,21 +83,36 @@ static float *squared_weights(const sluice_tensor *weight, size_t matrix, sluice
     return squares;
 }
 
-double *products_variance(const sluice_tensor *weight, size_t matrix, const double *x, const double *variance,
-                          size_t count, sluice_error *err) {
+/* Errors that all point one way add up to a share of the result. Allowing DEVIATIONS roundings of it covers
+ * the five that lie between an expert's input and its output: of three matrices, x and the hidden values. */
+static double *add_common_rounding(const trial *t, const sluice_tensor *weight, size_t matrix,
+                                   const double *x, size_t count, double *variance, sluice_error *err) {
+    double *sums = reference_multiply(weight, matrix, x, count, err);
+    for (size_t i = 0; sums && i < count * weight->shape[1]; i++)
+        sums[i] = variance[i] + pow(t->rounding * sums[i], 2);
+    free(variance);
+    return sums;
+}
+
+double *products_variance(const trial *t, const sluice_tensor *weight, size_t matrix, const double *x,
+                          const double *variance, size_t count, sluice_error *err) {
     size_t elements = count * weight->shape[0], block = format_find(weight->format)->block;
     sluice_tensor squares = tensor_make(SLUICE_F32, weight->shape[0], weight->shape[1], 1);
     squares.buffer = squared_weights(weight, matrix, err);
     double *noise = squares.buffer ? allocate(elements, sizeof *noise, err) : NULL;
+    /* Each of two factors has an error that is uniform, and at most t->rounding of it. */
+    double relative = FLOAT_NOISE * FLOAT_NOISE + 2 * t->rounding * t->rounding / 3;
     for (size_t start = 0; noise && start < elements; start += block) {
         double rounding = block > 1 ? rounding_variance(x + start, block) : 0;
         for (size_t i = start; i < start + block; i++)
-            noise[i] = rounding + x[i] * x[i] * FLOAT_NOISE * FLOAT_NOISE + (variance ? variance[i] : 0);
+            noise[i] = rounding + x[i] * x[i] * relative + (variance ? variance[i] : 0);
     }
     double *result = noise ? reference_multiply(&squares, 0, noise, count, err) : NULL;
     free(squares.buffer);
     free(noise);
-    return result;
+    return result && t->rounding && t->terms_alike
+               ? add_common_rounding(t, weight, matrix, x, count, result, err)
+               : result;
 }
 
 void products_allow(trial *t, const sluice_tensor *out, const double *variance, size_t terms,

@@ -2,7 +2,8 @@
  *
  * For a block format it may round activations to 8 bits: symmetrically, in steps of a 127th of the largest
  * magnitude among those that meet one block of weights. Each rounding error is uniform, so their weighted sum
- * has a known variance. All other arithmetic must be as good as F32. */
+ * has a known variance. All other arithmetic must be as good as F32, except where the backend's rounding
+ * table says that it shortens both factors of each term. */
 #ifndef SLUICE_CHECK_PRODUCTS_H
 #define SLUICE_CHECK_PRODUCTS_H
 
@@ -27,8 +28,8 @@ void products_fill_weights(trial *t, const sluice_tensor *weight, input_style st
 
 /* The variance of each element of reference_multiply's result. `variance` is that of x, or NULL if x is
  * exact. From malloc. */
-double *products_variance(const sluice_tensor *weight, size_t matrix, const double *x, const double *variance,
-                          size_t count, sluice_error *err);
+double *products_variance(const trial *t, const sluice_tensor *weight, size_t matrix, const double *x,
+                          const double *variance, size_t count, sluice_error *err);
 /* Sets the tolerances of an output that is a sum of `terms` products, of this variance, and two addends. */
 void products_allow(trial *t, const sluice_tensor *out, const double *variance, size_t terms,
                     const sluice_tensor *bias, const sluice_tensor *residual);

@@ -30,6 +30,21 @@ void tally_add(tally *t, const rig *r, const case_label *label, verdict v, const
     }
 }
 
+/* Only an op that the device says it rounds is allowed that error, and never more than E4M3's. */
+static verdict judge_as_declared(trial *one, rig *r, sluice_error *why) {
+    enum { FEWEST_BITS = 4 };
+    const device *d = r->device;
+    bool multiplies = one->op.kind == SLUICE_OP_LINEAR || one->op.kind == SLUICE_OP_EXPERTS;
+    uint32_t bits = multiplies && d->rounding ? d->rounding->significant_bits(d->handle, &one->op) : 0;
+    if (!bits)
+        return judge(one, r, why);
+    trial loose;
+    verdict v =
+        trial_loosen(&loose, one, MAX(bits, FEWEST_BITS), why) ? judge(&loose, r, why) : VERDICT_WRONG;
+    trial_free(&loose);
+    return v;
+}
+
 void tally_trial(tally *t, rig *r, trial *one, sluice_error *err) {
     const op_info *info = op_describe(one->op.kind);
     char description[TRIAL_DESCRIPTION_SIZE];
@@ -39,7 +54,7 @@ void tally_trial(tally *t, rig *r, trial *one, sluice_error *err) {
         return;
     trial_describe(one, description, sizeof description);
     tally_announce(r->device, &label, err);
-    tally_add(t, r, &label, judge(one, r, &why), &why);
+    tally_add(t, r, &label, judge_as_declared(one, r, &why), &why);
 }
 
 json_t *tally_describe(const tally *t, const char *op, const char *format) {

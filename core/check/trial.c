@@ -248,10 +248,22 @@ void trial_shape(trial *t, const suite *s, const format_info *format, size_t ind
     s->build(t, index, &ignored);
 }
 
-bool trial_build(trial *t, const suite *s, const format_info *format, size_t index, sluice_error *err) {
-    start(t, s, format, index);
+static bool build(trial *t, const suite *s, size_t index, sluice_error *err) {
+    t->index = index;
     return s->build(t, index, err) ||
            FAIL_WITHIN(err, "cannot build case %zu of %s", index, op_describe(s->kind)->name);
+}
+
+bool trial_build(trial *t, const suite *s, const format_info *format, size_t index, sluice_error *err) {
+    start(t, s, format, index);
+    return build(t, s, index, err);
+}
+
+bool trial_loosen(trial *t, const trial *strict, uint32_t bits, sluice_error *err) {
+    const suite *s = suite_for(strict->op.kind);
+    start(t, s, strict->format, strict->index);
+    t->rounding = ldexp(1, -(int)MIN(bits, 64));
+    return build(t, s, strict->index, err);
 }
 
 void trial_free(trial *t) {

@@ -30,6 +30,9 @@ typedef struct trial trial;
 struct trial {
     sluice_op op;
     const format_info *format; /* of all weights; NULL to mix formats */
+    size_t index;              /* among its suite's cases */
+    double rounding;           /* the relative error allowed in each factor of a product; see trial_loosen */
+    bool terms_alike;          /* so those errors may all point one way */
     uint64_t random;
     arena memory;
     uint32_t tokens;
@@ -69,6 +72,8 @@ const suite *suite_for(sluice_op_kind kind);
 bool trial_build(trial *t, const suite *s, const format_info *format, size_t index, sluice_error *err);
 /* Gives it only its operands' shapes, which takes no time. */
 void trial_shape(trial *t, const suite *s, const format_info *format, size_t index);
+/* As trial_build, for the same case on a device that rounds factors to this many significant bits. */
+bool trial_loosen(trial *t, const trial *strict, uint32_t bits, sluice_error *err);
 void trial_free(trial *t);
 enum { TRIAL_DESCRIPTION_SIZE = 768 };
 /* Shapes, formats and notes in one line. */

@@ -17,6 +17,7 @@ typedef struct {
     const sluice_queue_table *queues;
     const sluice_replay_table *replay;
     const sluice_timestamp_table *timestamps;
+    const sluice_rounding_table *rounding;
     const struct described_device *described; /* its section of the machine file, or NULL */
     uint32_t index;                           /* within its plugin */
     bool asked_for; /* the configuration names it or, naming no device, its plugin */

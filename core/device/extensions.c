@@ -52,12 +52,19 @@ static bool check_timestamps(const device *d, const sluice_timestamp_table *t, s
            check_calls(SLUICE_TIMESTAMPS, t->reached_at, "reached_at", err);
 }
 
+static bool check_rounding(const sluice_rounding_table *t, sluice_error *err) {
+    return check_size(SLUICE_ROUNDING, t->size, THROUGH(sluice_rounding_table, significant_bits), err) &&
+           check_calls(SLUICE_ROUNDING, t->significant_bits, "significant_bits", err);
+}
+
 bool extensions_find(device *d, sluice_error *err) {
     d->memory = find(d, SLUICE_MEMORY);
     d->queues = find(d, SLUICE_QUEUEING);
     d->replay = find(d, SLUICE_REPLAY);
     d->timestamps = find(d, SLUICE_TIMESTAMPS);
+    d->rounding = find(d, SLUICE_ROUNDING);
     return (!d->memory || check_memory(d->memory, err)) && (!d->queues || check_queues(d, d->queues, err)) &&
            (!d->replay || check_replay(d, d->replay, err)) &&
-           (!d->timestamps || check_timestamps(d, d->timestamps, err));
+           (!d->timestamps || check_timestamps(d, d->timestamps, err)) &&
+           (!d->rounding || check_rounding(d->rounding, err));
 }

@@ -99,4 +99,15 @@ typedef struct {
                        sluice_fault *fault);
 } sluice_timestamp_table;
 
+/* Rounding, version 1, which needs no other table. It is for kernels that give weights and activations to
+ * a matrix unit as short floats, and tells check-backend what error follows from that. */
+#define SLUICE_ROUNDING "rounding"
+
+typedef struct {
+    uint32_t size;
+    /* For a linear or experts op, whose buffers it must not read: the significant bits to which both
+     * factors of each term may be rounded, as 8 for BF16 and 4 for E4M3, or 0 if they are not. */
+    uint32_t (*significant_bits)(void *device, const sluice_op *op);
+} sluice_rounding_table;
+
 #endif

@@ -17,8 +17,12 @@ add_compile_options(-mavx2 -mfma -mf16c -fno-strict-aliasing -fno-exceptions -fc
 # The machine is not what is being tested, and its speed is the tests' speed.
 file(GLOB machine CONFIGURE_DEPENDS *.cpp)
 add_library(cuda-emulator OBJECT ${machine})
-set_source_files_properties(threads.cpp warp.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=fast;-fno-sanitize=all")
+set_source_files_properties(threads.cpp warp.cpp cublas.cpp PROPERTIES COMPILE_OPTIONS
+                            "-O3;-ffp-contract=fast;-fno-sanitize=all")
 link_libraries(cuda-emulator)
+# A plugin is its own cuBLAS.
+set_source_files_properties(${cuda}/products/cublas.cu PROPERTIES COMPILE_DEFINITIONS
+                            CUBLAS_PATH="${PROJECT_BINARY_DIR}/tests/lib$<TARGET_PROPERTY:NAME>.so")
 
 sluice_add_plugin(test-cuda ${kernels})
 add_executable(probe-cuda-mistakes programs/mistakes.cu)

@@ -73,6 +73,9 @@ inline int __float_as_int(float value) {
 inline int __float2int_rn(float value) {
     return value != value ? 0 : (int)rintf(fminf(fmaxf(value, -0x1p31f), 0x1.fffffep30f));
 }
+inline float __fdividef(float x, float y) {
+    return x * (fabsf(y) > 0x1p126f ? 0 : 1 / y);
+}
 inline float rsqrtf(float x) {
     return 1 / sqrtf(x);
 }

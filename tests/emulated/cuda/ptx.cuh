@@ -42,6 +42,9 @@ template <typename T> DEVICE_FN T *shared_memory() {
 DEVICE_FN void await_earlier_kernels() {
     emulated::note_awaited();
 }
+DEVICE_FN uint32_t unhoisted(uint32_t value) {
+    return value;
+}
 DEVICE_FN void sync_block(int line = __builtin_LINE()) {
     emulated::block_barrier(line);
 }
@@ -65,6 +68,13 @@ DEVICE_FN uint32_t warp_ballot(bool vote) {
     return operands.result;
 }
 
+DEVICE_FN uint32_t ptx_warp_largest(uint32_t value) {
+    emulated::exchange operands = {value, 0, 0};
+    emulated::since(80);
+    emulated::converge(emulated::find_largest, &operands);
+    return operands.result;
+}
+
 template <typename T> DEVICE_FN T load_constant(const T *from) {
     return *from;
 }
@@ -82,6 +92,11 @@ template <int BYTES> DEVICE_FN void ptx_copy_async(void *to, const void *from, b
         emulated::fault("an asynchronous copy is misaligned");
     emulated::since(80);
     emulated::start_copy(to, data, BYTES);
+}
+
+template <int BYTES> DEVICE_FN void ptx_copy_async_if(bool wanted, void *to, const void *from) {
+    if (wanted)
+        ptx_copy_async<BYTES>(to, from, true);
 }
 
 DEVICE_FN void commit_copies() {
@@ -114,6 +129,10 @@ DEVICE_FN void ptx_mma_f16_k8(float (&c)[4], uint32_t a0, uint32_t a1, uint32_t 
     emulated::multiply(75, emulated::f16_m16n8k8, c, {a0, a1}, b, 0);
 }
 
+DEVICE_FN void ptx_mma_s8_k16(int (&c)[4], uint32_t a0, uint32_t a1, uint32_t b) {
+    emulated::multiply(80, emulated::s8_m16n8k16, c, {a0, a1}, b, 0);
+}
+
 DEVICE_FN void ptx_mma_s8_m8k16(int &c0, int &c1, uint32_t a, uint32_t b) {
     int c[2] = {c0, c1};
     emulated::multiply(75, emulated::s8_m8n8k16, c, {a}, b, 0);
@@ -133,6 +152,15 @@ DEVICE_FN uint32_t half2_from_floats(float first, float second) {
 }
 DEVICE_FN uint16_t half_from_float(float value) {
     return (uint16_t)half2_from_floats(value, 0);
+}
+
+DEVICE_FN uint32_t bf16x2_from_floats(float first, float second) {
+    auto nearest = [](float value) {
+        uint32_t bits = __float_as_uint(value);
+        return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    };
+    emulated::since(80);
+    return nearest(first) | nearest(second) << 16;
 }
 
 DEVICE_FN uint16_t e4m3x2_from_floats(float first, float second) {

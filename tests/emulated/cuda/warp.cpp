@@ -23,6 +23,15 @@ void count_votes(void *const operands[LANES]) {
         lanes[lane]->result = votes;
 }
 
+void find_largest(void *const operands[LANES]) {
+    exchange *const *lanes = (exchange *const *)operands;
+    uint32_t largest = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        largest = lanes[lane]->value > largest ? lanes[lane]->value : largest;
+    for (int lane = 0; lane < LANES; lane++)
+        lanes[lane]->result = largest;
+}
+
 template <bool TRANSPOSED> static void load(void *const operands[LANES]) {
     matrix_load *const *lanes = (matrix_load *const *)operands;
     uint16_t matrices[4][8][8];
@@ -46,7 +55,7 @@ void load_transposed(void *const operands[LANES]) {
     load<true>(operands);
 }
 
-static float e4m3_to_float(uint8_t bits) {
+float e4m3_to_float(uint8_t bits) {
     int exponent = bits >> 3 & 15, mantissa = bits & 7;
     float magnitude = (bits & 127) == 127 ? NAN
                       : exponent          ? (float)((8 + mantissa) << exponent) / 1024
@@ -126,6 +135,7 @@ SHAPE(f16_m16n8k16, 16, 16, 2, from_f16, float)
 SHAPE(bf16_m16n8k16, 16, 16, 2, from_bf16, float)
 SHAPE(f16_m16n8k8, 16, 8, 2, from_f16, float)
 SHAPE(s8_m16n8k32, 16, 32, 1, from_s8, int)
+SHAPE(s8_m16n8k16, 16, 16, 1, from_s8, int)
 SHAPE(s8_m8n8k16, 8, 16, 1, from_s8, int)
 SHAPE(e4m3_m16n8k32, 16, 32, 1, from_e4m3, float)
 } // namespace emulated

@@ -1,0 +1,201 @@
+/* The experts op with the backend's own kernels: a product that widens and activates, and one that narrows.
+ *
+ * A thin narrowing product sums each token's experts itself. In tiles, a token's experts are in different
+ * blocks, and atomic sums would vary from run to run; so each pair's row is stored, and then they are added.
+ */
+#include "ops.cuh"
+#include "products/paths.cuh"
+
+#include <initializer_list>
+
+enum : uint32_t { ROW_THREADS = 256 };
+
+/* A batch is cut into pieces whose intermediates fit in this. */
+static const uint64_t MOST_SCRATCH_BYTES = 512 << 20;
+
+static activation activation_of(uint32_t kind) {
+    const float gelu_slope = -2 * 0.7978845608f * LOG2_E;
+    if (kind == SLUICE_GEGLU)
+        return {INFINITY, 0, gelu_slope, 0.044715f * gelu_slope};
+    return kind == SLUICE_CLAMPED_SWIGLU ? activation{7, 1, -1.702f * LOG2_E, 0}
+                                         : activation{INFINITY, 0, -LOG2_E, 0};
+}
+
+static launch_shape block_for_each_row(uint32_t width, uint32_t count) {
+    return {count, smaller(round_up(divide_up(width, 4), WARP), ROW_THREADS)};
+}
+
+KERNEL(ROW_THREADS) activate_row(activation gating, rows<float> gate, rows<float> up, uint32_t width) {
+    await_earlier_kernels();
+    for (uint32_t first = threadIdx.x * 4; first < width; first += blockDim.x * 4) {
+        float4 g = load_four(gate[blockIdx.x], first, width), u = load_four(up[blockIdx.x], first, width);
+        store_four(gate[blockIdx.x], first, width,
+                   make_float4(activate(gating, g.x, u.x), activate(gating, g.y, u.y),
+                               activate(gating, g.z, u.z), activate(gating, g.w, u.w)));
+    }
+}
+
+void activate_rows(cuda_device &device, uint32_t kind, rows<float> gate, rows<float> up, uint32_t width,
+                   uint32_t count) {
+    launch(device, "activate_row", activate_row, block_for_each_row(width, count), activation_of(kind), gate,
+           up, width);
+}
+
+/* Rows of `partial` are whole float4s. Four are read at a time, so that their loads overlap. */
+KERNEL(ROW_THREADS)
+sum_token(const __grid_constant__ routing r, rows<float> partial, rows<float> residual, rows<float> out,
+          uint32_t width) {
+    await_earlier_kernels();
+    const uint32_t token = blockIdx.x, used = partial.data ? r.used : 0;
+    for (uint32_t first = threadIdx.x * 4; first < width; first += blockDim.x * 4) {
+        float4 sum = residual.data ? load_four(residual[token], first, width) : float4{};
+        for (uint32_t start = 0; start < used; start += 4) {
+            float4 terms[4];
+            float weights[4];
+            UNROLL
+            for (uint32_t i = 0; i < 4; i++) {
+                uint32_t place = smaller(start + i, used - 1);
+                bool present = (start + i < used) & (matrix_of_expert(r, r.ids[token][place]) >= 0);
+                weights[i] = present ? r.weights[token][place] : 0;
+                terms[i] = present ? *(const float4 *)(partial[token * used + place] + first) : float4{};
+            }
+            UNROLL
+            for (uint32_t i = 0; i < 4; i++)
+                sum = make_float4(fmaf(weights[i], terms[i].x, sum.x), fmaf(weights[i], terms[i].y, sum.y),
+                                  fmaf(weights[i], terms[i].z, sum.z), fmaf(weights[i], terms[i].w, sum.w));
+        }
+        store_four(out[token], first, width, sum);
+    }
+}
+
+void sum_pairs(cuda_device &device, const sluice_experts_op &op, const routing &r, rows<float> partial) {
+    launch(device, "sum_token", sum_token, block_for_each_row(op.out.shape[0], op.out.shape[1]), r, partial,
+           rows_of(op.residual), rows_of(op.out), op.out.shape[0]);
+}
+
+part expert_part(const sluice_tensor &weight, const sluice_tensor &bias, rows<float> out) {
+    return {matrix_of(weight), rows_of<const float>(bias), {}, out};
+}
+
+routing count_routes(const sluice_experts_op &op) {
+    routing r = {};
+    r.used = larger(op.ids.shape[0], 1);
+    r.experts = sluice_present(&op.slots) ? op.slots.shape[0] : larger(op.gate.shape[2], 1);
+    return r;
+}
+
+void find_routes(const sluice_experts_op &op, routing &r) {
+    r.ids = rows_of<const int32_t>(op.ids), r.weights = rows_of<const float>(op.weights);
+    r.slots = address_of<const int32_t>(op.slots);
+}
+
+struct experts_room {
+    bool thin, gated;
+    routing routes;
+    rows<uint8_t> packed_x, packed_hidden;
+    rows<float> gate, up, partial;
+};
+
+static experts_room make_room(const sluice_experts_op &op, uint32_t tokens, bool thin, carver &scratch) {
+    const bool routed = sluice_present(&op.ids), packs_hidden = !is_float_format(op.down.format);
+    const bool packs_x = !is_float_format(op.gate.format) || !is_float_format(op.up.format);
+    const uint32_t width = op.x.shape[0], hidden = op.gate.shape[1];
+    experts_room room = {};
+    room.thin = thin, room.routes = count_routes(op);
+    room.gated = op.gate.format == op.up.format && (thin || (packs_x && packs_hidden));
+    const size_t pairs = (size_t)tokens * room.routes.used;
+    if (routed)
+        reserve_shares(room.routes, tokens, scratch);
+    if (packs_x)
+        room.packed_x = scratch.take_rows<uint8_t>(tokens, packed_bytes(width));
+    if (packs_hidden)
+        room.packed_hidden = scratch.take_rows<uint8_t>(pairs, packed_bytes(hidden));
+    if (thin || !room.gated)
+        room.gate = scratch.take_rows<float>(pairs, round_up(hidden, 4));
+    if (!room.gated)
+        room.up = scratch.take_rows<float>(pairs, round_up(hidden, 4));
+    if (routed && !thin)
+        room.partial = scratch.take_rows<float>(pairs, round_up(width, 4));
+    return room;
+}
+
+static uint64_t room_bytes(const sluice_experts_op &op, uint32_t tokens, bool thin) {
+    carver measure = {};
+    make_room(op, tokens, thin, measure);
+    return measure.bytes();
+}
+
+static uint32_t most_piece_tokens(const sluice_experts_op &op) {
+    const uint32_t SAMPLE = MOST_TILE_TOKENS;
+    return (uint32_t)larger(MOST_SCRATCH_BYTES * SAMPLE / room_bytes(op, SAMPLE, false), SAMPLE);
+}
+
+bool supports_experts(cuda_device &device, const sluice_op &any, uint64_t &scratch_bytes,
+                      sluice_fault *why_not) {
+    const sluice_experts_op &op = any.experts;
+    scratch_bytes = larger(room_bytes(op, smaller(op.x.shape[1], THIN_TOKENS), true),
+                           room_bytes(op, smaller(op.x.shape[1], most_piece_tokens(op)), false));
+    if (may_use_library(device, any))
+        scratch_bytes = larger(scratch_bytes, library_scratch_bytes(any));
+    return fits_matrix(op.x, why_not) && fits_matrix(op.gate, why_not) && fits_matrix(op.up, why_not) &&
+           fits_matrix(op.down, why_not);
+}
+
+static void widen(cuda_device &device, const sluice_experts_op &op, const experts_room &room,
+                  uint32_t tile_tokens) {
+    product p = {};
+    p.kind = room.gated ? GATED : PLAIN, p.tokens = op.x.shape[1], p.count = 2;
+    p.parts[0] = expert_part(op.gate, op.gate_bias, room.gate);
+    p.parts[1] = expert_part(op.up, op.up_bias, room.up);
+    p.input = input_of(rows_of<const float>(op.x), op.x.shape[0], p.tokens, room.packed_x);
+    p.routes = room.routes, p.gating = activation_of(op.activation), p.hidden = room.packed_hidden;
+    multiply(device, p, room.thin, tile_tokens);
+    if (!room.gated)
+        activate_rows(device, op.activation, room.gate, room.up, op.gate.shape[1],
+                      p.tokens * room.routes.used);
+}
+
+static void narrow(cuda_device &device, const sluice_experts_op &op, const experts_room &room,
+                   uint32_t tile_tokens) {
+    product p = {};
+    p.kind = room.thin ? SUMMED : PLAIN, p.tokens = op.x.shape[1], p.count = 1;
+    p.parts[0] = expert_part(op.down, op.down_bias, room.partial.data ? room.partial : rows_of(op.out));
+    if (!room.partial.data)
+        p.parts[0].residual = rows_of<const float>(op.residual);
+    p.input = input_of({room.gate.data, room.gate.stride}, op.down.shape[0], p.tokens * room.routes.used,
+                       room.packed_hidden);
+    p.input.by_pair = true, p.routes = room.routes;
+    multiply(device, p, room.thin, tile_tokens);
+    if (room.partial.data)
+        sum_pairs(device, op, room.routes, room.partial);
+}
+
+static void run_piece(cuda_device &device, const sluice_experts_op &op, bool thin, carver scratch) {
+    experts_room room = make_room(op, op.x.shape[1], thin, scratch);
+    uint32_t tile_tokens = MOST_TILE_TOKENS;
+    for (const sluice_tensor *weight : {&op.gate, &op.up, &op.down})
+        tile_tokens = smaller(tile_tokens, tile_tokens_for(device, matrix_of(*weight)));
+    find_routes(op, room.routes);
+    if (room.routes.ids.data && thin)
+        list_shares(device, room.routes, op.x.shape[1]);
+    else if (room.routes.ids.data)
+        sort_pairs(device, room.routes, op.x.shape[1], tile_tokens);
+    widen(device, op, room, tile_tokens);
+    narrow(device, op, room, tile_tokens);
+}
+
+static void experts_with_own_kernels(cuda_device &device, const sluice_op &any) {
+    const uint32_t tokens = any.experts.x.shape[1];
+    const bool thin = tokens <= THIN_TOKENS && tokens * any.experts.ids.shape[0] <= THIN_PAIRS;
+    const uint32_t size = divide_up(tokens, divide_up(tokens, most_piece_tokens(any.experts)));
+    for (uint32_t first = 0; first < tokens; first += size) {
+        sluice_experts_op piece = any.experts;
+        for (sluice_tensor *t : {&piece.x, &piece.ids, &piece.weights, &piece.residual, &piece.out})
+            t->offset += first * t->stride[0], t->shape[1] = smaller(tokens - first, size);
+        run_piece(device, piece, thin, carve(any));
+    }
+}
+
+void run_experts(cuda_device &device, const sluice_op &op) {
+    run_faster_path(device, op, experts_with_own_kernels, experts_through_library);
+}

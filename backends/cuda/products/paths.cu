@@ -1,0 +1,189 @@
+/* The device's variants, and the timing that chooses a path for each shape. */
+#include "extensions.cuh"
+#include "ops.cuh"
+#include "products/paths.cuh"
+
+#include <initializer_list>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum library_use { NEVER, IF_FASTER, ALWAYS };
+
+struct variant {
+    const char *name;
+    library_use use;
+    element operands;
+};
+
+static const variant variants[] = {{"auto", IF_FASTER, ELEMENT_BF16},
+                                   {"mma", NEVER, ELEMENT_F32},
+                                   {"cublas", ALWAYS, ELEMENT_BF16},
+                                   {"fp8", IF_FASTER, ELEMENT_E4M3},
+                                   {"cublas-fp8", ALWAYS, ELEMENT_E4M3}};
+
+enum { FIRST_BF16_ARCH = 80, FIRST_E4M3_ARCH = 89 };
+
+/* Below this many multiplications for each matrix, the library's extra launches cost more than the product.
+ */
+static const double LEAST_TIMED_PRODUCTS = 1 << 27;
+/* It must win clearly, so that noise seldom decides. */
+static const float WINNING_SHARE = 0.9f;
+
+const char *product_variants(int arch) {
+    return arch < FIRST_BF16_ARCH || !cublas_is_installed() ? "auto,mma"
+           : arch < FIRST_E4M3_ARCH                         ? "auto,mma,cublas"
+                                                            : "auto,mma,cublas,fp8,cublas-fp8";
+}
+
+static bool open_library(cuda_device &device, product_state &state, sluice_fault *fault) {
+    if (device.arch < (state.operands == ELEMENT_E4M3 ? FIRST_E4M3_ARCH : FIRST_BF16_ARCH))
+        return refuse(fault, "the kernels called %s need a newer GPU, or a build for this one",
+                      state.variant->name);
+    return (cublas_is_installed() || refuse(fault, "cuBLAS is not installed")) &&
+           cublas_open(state.library, fault) &&
+           attempt(cudaMallocHost((void **)&state.downloaded, SHARES_PER_DOWNLOAD * sizeof(share)),
+                   "allocating", fault) &&
+           attempt(cudaEventCreate(&state.started), "making an event", fault) &&
+           attempt(cudaEventCreate(&state.ended), "making an event", fault);
+}
+
+bool open_products(cuda_device &device, const char *name, sluice_fault *fault) {
+    product_state *state = device.products = (product_state *)calloc(1, sizeof *state);
+    if (!state)
+        return refuse(fault, "out of host memory");
+    for (const variant &v : variants)
+        if (name ? !strcmp(name, v.name) : &v == variants)
+            state->variant = &v, state->operands = v.operands;
+    if (!state->variant)
+        return refuse(fault, "it has no kernels called %s", name);
+    if (state->variant != variants)
+        return state->variant->use == NEVER || open_library(device, *state, fault);
+    sluice_fault why;
+    if (!open_library(device, *state, &why)) {
+        cublas_close(state->library);
+        device.host->log(device.host, 0, why.message);
+    }
+    return true;
+}
+
+void close_products(cuda_device &device) {
+    product_state *state = device.products;
+    if (!state)
+        return;
+    cublas_close(state->library);
+    if (state->downloaded)
+        cudaFreeHost(state->downloaded);
+    for (cudaEvent_t event : {state->started, state->ended})
+        if (event)
+            cudaEventDestroy(event);
+    free(state);
+}
+
+/* Returns how many there are. */
+static uint32_t list_weights(const sluice_op &op, const sluice_tensor *(&weights)[SLUICE_MAX_PROJECTIONS]) {
+    if (op.kind == SLUICE_OP_EXPERTS) {
+        weights[0] = &op.experts.gate, weights[1] = &op.experts.up, weights[2] = &op.experts.down;
+        return 3;
+    }
+    for (uint32_t i = 0; i < op.linear.count; i++)
+        weights[i] = &op.linear.projections[i].weight;
+    return op.linear.count;
+}
+
+static uint32_t tokens_of(const sluice_op &op) {
+    return (op.kind == SLUICE_OP_EXPERTS ? op.experts.x : op.linear.x).shape[1];
+}
+
+static routing routes_of(const sluice_op &op) {
+    return count_routes(op.kind == SLUICE_OP_EXPERTS ? op.experts : sluice_experts_op{});
+}
+
+/* F32 matrices alone, as routers are, keep their precision. */
+bool may_use_library(const cuda_device &device, const sluice_op &op) {
+    const sluice_tensor *weights[SLUICE_MAX_PROJECTIONS];
+    double size = 0;
+    for (uint32_t i = list_weights(op, weights); i--;)
+        size += weights[i]->format == FORMAT_F32 ? 0 : (double)weights[i]->shape[0] * weights[i]->shape[1];
+    routing r = routes_of(op);
+    return device.products->library.handle && tokens_of(op) > THIN_TOKENS && size &&
+           (device.products->variant->use == ALWAYS ||
+            size * tokens_of(op) * r.used / r.experts >= LEAST_TIMED_PRODUCTS);
+}
+
+static uint32_t significant_bits(void *handle, const sluice_op *op) {
+    const cuda_device &device = *(const cuda_device *)handle;
+    if ((op->kind != SLUICE_OP_LINEAR && op->kind != SLUICE_OP_EXPERTS) || !may_use_library(device, *op))
+        return 0;
+    return device.products->operands == ELEMENT_E4M3 ? 4 : 8;
+}
+
+const sluice_rounding_table rounding_table = {sizeof rounding_table, significant_bits};
+
+/* Token counts within a factor of two share a timing. */
+static void describe_shape(const sluice_op &op, char *text, size_t size) {
+    const sluice_tensor *weights[SLUICE_MAX_PROJECTIONS];
+    routing r = routes_of(op);
+    bool cached = op.kind == SLUICE_OP_EXPERTS && sluice_present(&op.experts.slots);
+    size_t length = snprintf(text, size, "op %u, 2^%d tokens, %u of %u%s", op.kind,
+                             ilogb(tokens_of(op) - 1) + 1, r.used, r.experts, cached ? " in slots" : "");
+    for (uint32_t i = 0, count = list_weights(op, weights); i < count && length < size; i++)
+        length += snprintf(text + length, size - length, ", %u:%ux%u", weights[i]->format,
+                           weights[i]->shape[0], weights[i]->shape[1]);
+}
+
+/* An op's outputs do not overlap its inputs, so it can be timed on its real operands by running it again. The
+ * first run loads kernels. */
+template <typename Run> static float time_path(cuda_device &device, Run run) {
+    const product_state &state = *device.products;
+    float milliseconds;
+    bool ok = run() && check(device, cudaEventRecord(state.started, device.stream), "timing") && run() &&
+              check(device, cudaEventRecord(state.ended, device.stream), "timing") &&
+              check(device, cudaEventSynchronize(state.ended), "timing") &&
+              check(device, cudaEventElapsedTime(&milliseconds, state.started, state.ended), "timing");
+    return ok ? milliseconds : INFINITY;
+}
+
+static bool library_is_faster(cuda_device &device, const sluice_op &op, const char *shape, own_path *own,
+                              library_path *library) {
+    char key[384], line[384];
+    uint8_t faster;
+    snprintf(key, sizeof key, "cuda product path 1; %s; %s; %s", device.signature,
+             device.products->variant->name, shape);
+    if (device.host->recall(device.host, key, &faster, sizeof faster) == sizeof faster)
+        return faster;
+    sluice_fault why = {};
+    float own_time = time_path(device, [&] { return own(device, op), true; });
+    float library_time = time_path(device, [&] { return library(device, op, &why); });
+    faster = library_time < WINNING_SHARE * own_time;
+    snprintf(line, sizeof line, "%s: %.3f ms with mma, %.3f ms with cuBLAS %.160s", shape, own_time,
+             library_time, why.message);
+    device.host->log(device.host, 0, line);
+    if (!*device.failure.message)
+        device.host->remember(device.host, key, &faster, sizeof faster);
+    return faster;
+}
+
+static bool choose_library(cuda_device &device, const sluice_op &op, own_path *own, library_path *library) {
+    product_state &state = *device.products;
+    choice made = {};
+    describe_shape(op, made.shape, sizeof made.shape);
+    for (const choice &kept : state.choices)
+        if (!strcmp(kept.shape, made.shape))
+            return kept.library;
+    made.library = library_is_faster(device, op, made.shape, own, library);
+    state.choices[state.choices_made++ % KEPT_CHOICES] = made;
+    return made.library;
+}
+
+void run_faster_path(cuda_device &device, const sluice_op &op, own_path *own, library_path *library) {
+    sluice_fault why;
+    if (device.recording || !may_use_library(device, op))
+        return own(device, op);
+    if (device.products->variant->use == ALWAYS) {
+        if (!library(device, op, &why) && !*device.failure.message)
+            device.failure = why;
+    } else if (!choose_library(device, op, own, library) || !library(device, op, &why)) {
+        own(device, op);
+    }
+}
