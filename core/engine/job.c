@@ -67,12 +67,14 @@ int32_t job_message_at(const sluice_job *job, int32_t token) {
     return job->message_count ? (int32_t)MAX(begun, 1) - 1 : -1;
 }
 
-/* Templates rewrite a reply once it is history, and with it the opening that asked for it. */
+/* Templates rewrite a reply once it is history, and with it the opening that asked for it. A plain text's
+ * last word may be tokenized differently once more follows. */
 int32_t job_lasting_length(const sluice_job *job) {
-    enum { LONGEST_OPENING = 32 };
-    int32_t last = job->prompt_count - 1;
-    int32_t opening = job->message_count ? (int32_t)job->message_starts[job->message_count - 1] : last;
-    return last - opening <= LONGEST_OPENING ? MIN(opening, last) : last;
+    enum { LONGEST_OPENING = 32, LAST_WORD = 4 };
+    int32_t opening = job->message_count ? (int32_t)job->message_starts[job->message_count - 1] : 0;
+    if (opening && job->prompt_count - opening <= LONGEST_OPENING)
+        return MIN(opening, job->prompt_count - 1);
+    return job->prompt_count > SLUICE_PAGE_TOKENS ? job->prompt_count - LAST_WORD : job->prompt_count - 1;
 }
 
 static size_t pick_bytes(size_t ranks) {

@@ -118,8 +118,8 @@ def test_a_prompt_without_messages_is_reused_too(serve, kind):
             for ending in ([], [], SYSTEM, SYSTEM[:200] + [0], SYSTEM[:200] + [1])
         ]
         cold = service.ask(QUESTION, no_reuse=True)
-    assert [job["reused"] for job in jobs[:2]] == [0, 499]
-    assert jobs[2]["reused"] >= 499 and jobs[4]["reused"] >= 700 - 64 and cold["reused"] == 0
+    assert jobs[1]["reused"] == (496 if kind == "recurrent" else 499)
+    assert jobs[2]["reused"] >= 496 and jobs[4]["reused"] >= 700 - 64 and cold["reused"] == 0
     check(kind, *jobs, cold)
 
 

@@ -92,7 +92,7 @@ def test_a_short_request_does_not_wait_for_a_long_prompt(serve, kind):
 @each_kind
 def test_a_cancelled_prompt_stops_at_once_and_keeps_its_finished_passes(serve, kind):
     with serve() as service:
-        (job,) = submit_together(service, dict(tokens=text(1025, 1)))
+        (job,) = submit_together(service, dict(tokens=text(1028, 1)))
         advance_until(service, lambda: len(service.sizes("begin")) == 3)
         service.advance(1)
         service.close(job)
