@@ -55,7 +55,7 @@ KERNEL_FN vi factor_at(const vi *factors, int index) {
 KERNEL_FN void pack_factors(traits f, panel *restrict out, const uint8_t *const rows[LANES], size_t at,
                             int block, int half) {
     const int groups = f.block / f.group, repeats = f.group / f.shape.group;
-    vf scale, offset = {0};
+    vf scale = {0}, offset = {0};
     vi factors[CHUNK / 4];
     chunk_bytes by_row[LANES];
     UNROLL
