@@ -97,6 +97,16 @@ static bool takes(assigner *a, const graph_node *node, site *s, bool *taken) {
     return ok;
 }
 
+/* The main site of a split also adds up the shares. */
+static bool can_be_main(assigner *a, const graph_node *node, site *s, bool *taken) {
+    sluice_tensor sum = node->op.experts.out;
+    graph_node adding = {.op = {.size = sizeof adding.op,
+                                .kind = SLUICE_OP_COMBINE,
+                                .combine = {sum, .residual = sum, .out = sum, .scale = 1}},
+                         .layer = node->layer};
+    return takes(a, node, s, taken) && (!*taken || takes(a, &adding, s, taken));
+}
+
 /* Each expert's site, with NULL for the CPU, which also gets those that their own sites decline. */
 static site **expert_homes(assigner *a, const graph_node *node, const ruling *rule, site *others) {
     plan *p = a->plan;
@@ -141,7 +151,7 @@ static bool assign_experts(assigner *a, graph_node *node, const ruling *rule) {
     if (wanted && wanted != p->cpu)
         return assign_node(a, node, wanted);
     bool taken = false;
-    if (gpu && !takes(a, node, gpu, &taken))
+    if (gpu && !can_be_main(a, node, gpu, &taken))
         return false;
     split_count(node, taken ? gpu : p->cpu, homes);
     if (taken && (gpu->pool.slots || count_at(homes, experts, gpu)))
