@@ -31,6 +31,39 @@ def plan(model, machine, *flags):
     return json.loads(sluice("plan", "-m", model, "--machine", machine, "-o", "json", *flags).stdout)
 
 
+@pytest.mark.parametrize(
+    "name, preset, whole_on_gpu",
+    [
+        ("thor", "gpt-oss-120b", True),
+        ("orin-64gb", "qwen3-coder-next", True),
+        ("gpu-16gb", "qwen3-coder-next", False),
+        ("two-gpus", "qwen3-coder-next", False),
+        ("two-gpus", "qwen3-8b", True),
+        ("egpu", "gpt-oss-120b", False),
+        ("cpu-only", "qwen3-30b-a3b", False),
+    ],
+)
+def test_each_config_plans_for_its_machine(shapes, name, preset, whole_on_gpu):
+    report = plan(shapes(preset), MACHINES / f"{name}.ini", "--config", ROOT / f"conf/{name}.ini")
+    devices = {device["name"]: device for device in report["devices"]}
+    used = {
+        name: sum(device[f"{part}_bytes"] for part in ["weights", "kv", "scratch", "expert_cache"])
+        for name, device in devices.items()
+    }
+    assert all(used[name] <= device["budget_bytes"] for name, device in devices.items())
+    assert sum(tensor["bytes"] for tensor in report["tensors"]) == report["model"]["bytes"]
+    homes = {(tensor["role"], tensor["device"]) for tensor in report["tensors"] if tensor["layer"] >= 0}
+    on_cpu = {role for role, device in homes if device == "cpu"}
+    if name == "cpu-only":
+        assert list(devices) == ["cpu"] and devices["cpu"]["budget_bytes"] == 58 * GIB
+    elif whole_on_gpu:
+        assert not on_cpu
+        assert not devices["cuda0"]["unified"] or sum(used.values()) <= devices["cpu"]["budget_bytes"]
+    else:
+        assert on_cpu == {"experts"} and used["cuda0"] > 0.9 * devices["cuda0"]["budget_bytes"]
+    assert all(used[name] or device["left_out"] for name, device in devices.items())
+
+
 def test_a_file_as_people_type_it(shapes, machine):
     expected = plan(shapes(), machine(EXAMPLE))
     typed = "\ufeff" + EXAMPLE.replace("\n", "  # note\r\n  ").replace("[device cuda0]", "[Device CUDA0]")

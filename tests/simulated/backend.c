@@ -14,6 +14,8 @@ static bool enumerate(uint32_t index, sluice_device_info *info, sluice_fault *fa
     /* Cached rates are found by the description, so it has all that changes them. */
     snprintf(info->description, sizeof info->description, "simulated (link %g, delay %g, without %s %s)",
              s.link_bytes_per_second, s.longest_delay, s.missing, s.declined);
+    if (s.description)
+        snprintf(info->description, sizeof info->description, "%s", s.description);
     return true;
 }
 
@@ -50,10 +52,13 @@ static void *open_device(const sluice_host *host, uint32_t index, const char *va
 
 static const void *extension(void *device, const char *name, uint32_t version) {
     simulated *sim = device;
-    if (version != 1 || settings_list_has(sim->settings.missing, name))
+    const char *missing = sim->settings.missing;
+    if (version != 1 || settings_list_has(missing, name) || settings_list_has(missing, SLUICE_MEMORY))
         return NULL;
     if (!strcmp(name, SLUICE_MEMORY))
         return &sim->memory_table;
+    if (settings_list_has(missing, SLUICE_QUEUEING))
+        return NULL;
     if (!strcmp(name, SLUICE_QUEUEING))
         return &simulated_queues;
     if (!strcmp(name, SLUICE_REPLAY))

@@ -81,7 +81,7 @@ void counters_write(simulated *sim) {
     if (!file)
         return;
     json_t *report =
-        json_pack("{ss ss sI sb sI sI sI sI sI sI so so so}", "device", sim->name, "violation",
+        json_pack("{ss ss sI ss? sI sI sI sI sI sI so so so}", "device", sim->name, "violation",
                   sim->violation.message, "calls", sim->calls, "injected", sim->injected, "ops", c->ops,
                   "replays", c->replays, "allocations", c->allocations, "late_allocations",
                   c->late_allocations, "peak_bytes", c->peak_bytes, "overlapped_copies", c->overlapped_copies,

@@ -37,10 +37,10 @@ bool enter(simulated *sim, const char *call, sluice_fault *fault) {
         return refuse(fault, "injected failure: the device is lost");
     if ((s->failing_call && !settings_list_has(s->failing_call, call)) || ++sim->calls != s->fail_at)
         return true;
+    sim->injected = call;
     sim->doomed = s->failure == FAILURE_LATER;
     if (sim->doomed)
         return true;
-    sim->injected = true;
     sim->lost = s->failure == FAILURE_LOST;
     refuse(fault, "injected failure of %s", call);
     return sim->lost && fail_device(sim, fault->message);

@@ -52,7 +52,6 @@ static void run_first(queue_state *q) {
     if (step->kind == WORK_SIGNAL) {
         ticket_at(q, ++q->reached)->reached_at = clock_seconds();
     } else if (sim->doomed) {
-        sim->injected = true;
         fail_device(sim, "injected failure of queued work");
     } else if (!has_failed(sim) && hazards_check(sim, q->index, step)) {
         perform(q, step);

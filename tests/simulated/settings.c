@@ -50,6 +50,7 @@ bool settings_read(uint32_t device, settings *out, sluice_fault *fault) {
                       .failing_call = text(device, "FAIL_CALL", NULL),
                       .fail_at = (uint64_t)number(device, "FAIL_AT", "0"),
                       .failure = failure,
+                      .description = text(device, "DESCRIPTION", NULL),
                       .report = text(device, "REPORT", NULL)};
     return true;
 }

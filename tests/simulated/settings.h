@@ -22,7 +22,8 @@ typedef struct {
     const char *failing_call;
     uint64_t fail_at; /* 0 for never */
     failure_kind failure;
-    const char *report; /* or NULL */
+    const char *description; /* or NULL */
+    const char *report;      /* or NULL */
 } settings;
 
 uint32_t settings_device_count(void);

@@ -86,8 +86,9 @@ struct simulated {
     queue_state queues[SLUICE_QUEUES];
     buffer blocks; /* of block *, NULL once released */
     uint64_t live_blocks, live_recordings, used_bytes;
-    uint64_t calls; /* of the kind that may fail */
-    bool injected, doomed, lost, closing;
+    uint64_t calls;       /* of the kind that may fail */
+    const char *injected; /* the call that was made to fail, or NULL */
+    bool doomed, lost, closing;
     sluice_fault failure, violation; /* each empty until the first; a violation is a failure too */
     counters counted;
 };

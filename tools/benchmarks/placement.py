@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """SIMULATED speeds of the real planner and executor on described machines, by a virtual clock.
 
-For each prompt length the automatic plan is set against fixed policies, and against the machine without its
-last GPU. It needs a build with -DSLUICE_TESTS=ON; tests/simulated/README.md states the clock's model.
+For each prompt length the automatic plan is set against fixed policies on the same devices, and against the
+machine without its last GPU. It needs a build with -DSLUICE_TESTS=ON; tests/simulated/README.md states the
+clock's model.
 
 placement.py gpu-16gb=qwen3-coder-next egpu=gpt-oss-120b --lengths 1,64,4096
 """
@@ -68,15 +69,17 @@ def gpus_of(machine: Path) -> list[str]:
 def compare(build: Path, machine: Path, model: Path, lengths: list[int], policies: list[str]) -> list[Row]:
     tests = [f"p{length}" for length in lengths] + [GENERATION]
 
-    def times(*settings: str) -> Times:
+    def times(*settings: str) -> tuple[Times, str]:
+        """Also gives the devices that the plan uses."""
         command = [",".join(WARM_UP + tests), "model", str(model), "context", "32768", *settings]
         lines = output_of(build / "probe-clocked", machine, *command).splitlines()[len(WARM_UP) :]
-        return {row["test"]: row["seconds"] for row in map(json.loads, lines)}
+        rows = [json.loads(line) for line in lines]
+        return {row["test"]: row["seconds"] for row in rows}, rows[0]["devices"]
 
     gpus = gpus_of(machine)
-    automatic = times()
-    fixed = {policy: times("host-experts", policy) for policy in policies if gpus}
-    fewer = times("devices", ",".join([*gpus[:-1], "cpu"])) if gpus else {}
+    automatic, used = times()
+    fixed = {policy: times("host-experts", policy, "devices", used)[0] for policy in policies if gpus}
+    fewer = times("devices", ",".join([*gpus[:-1], "cpu"]))[0] if gpus else {}
     return [
         Row(test, automatic[test], {policy: fixed[policy][test] for policy in fixed}, fewer.get(test))
         for test in tests

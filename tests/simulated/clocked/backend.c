@@ -46,7 +46,6 @@ static void *allocate_buffer(void *handle, sluice_buffer_kind kind, uint64_t byt
         munmap(data, bytes);
         return NULL;
     }
-    madvise(data, bytes, MADV_NOHUGEPAGE);
     if (staging)
         *address = data;
     else
@@ -72,8 +71,8 @@ static bool copy_bytes(void *handle, sluice_queue queue, const sluice_copy *copy
     const clocked_buffer *source = copy->from;
     uint8_t *to = ((clocked_buffer *)copy->to)->data + copy->to_offset,
             *from = source->data + copy->from_offset;
-    bool weights = source->kind == MEMORY_IMPORT && queue == SLUICE_QUEUE_TRANSFER;
-    if (!weights && !copy_if_blank(to, from, copy->bytes))
+    /* The transfer queue carries only weights, and no op reads those. */
+    if (queue == SLUICE_QUEUE_COMPUTE && !copy_if_blank(to, from, copy->bytes, source->kind == MEMORY_IMPORT))
         memcpy(to, from, copy->bytes);
     clocks_call(handle);
     clocks_copy(handle, queue, copy);

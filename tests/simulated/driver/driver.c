@@ -3,12 +3,14 @@
  * Usage: probe-clocked MACHINE TESTS [SETTING VALUE]...
  * TESTS is a list such as p512,p16,g32: prompts and generations of so many tokens, run in turn on one engine,
  * each from an empty sequence. Standard output gets a JSON line for each. */
-#include "base/error.h"
+#include "models/model.h"
+#include "shortcuts.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 typedef struct {
     sluice_engine *engine;
@@ -39,17 +41,17 @@ static bool run_test(const driver *d, const char *test, sluice_error *err) {
 }
 
 static bool drive(driver *d, char *tests, size_t logits, sluice_error *err) {
-    void *plugin = dlopen(CLOCKED_PLUGIN, RTLD_NOW | RTLD_NOLOAD);
-    if (!plugin)
+    void *library = dlopen(CLOCKED_PLUGIN, RTLD_NOW | RTLD_NOLOAD);
+    if (!library)
         return FAIL(err, "the clocked plugin is not loaded");
-    d->seconds = *(const double **)dlsym(plugin, "clocked_seconds");
-    d->uploaded_bytes = *(const double **)dlsym(plugin, "clocked_uploaded_bytes");
+    d->seconds = *(const double **)dlsym(library, "clocked_seconds");
+    d->uploaded_bytes = *(const double **)dlsym(library, "clocked_uploaded_bytes");
     d->logits = allocate(logits, sizeof *d->logits, err);
     bool ok = d->logits;
     while (ok && tests)
         ok = run_test(d, strsep(&tests, ","), err);
     free(d->logits);
-    dlclose(plugin);
+    dlclose(library);
     return ok;
 }
 
@@ -65,9 +67,12 @@ static bool configure(sluice_config *config, int argc, char **argv, sluice_error
 
 int main(int argc, char **argv) {
     sluice_error err = {"too few arguments"};
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* large buffers are touched only here and there */
     sluice_config *config = argc >= 3 ? sluice_config_new(&err) : NULL;
     sluice_model *model =
         config && configure(config, argc, argv, &err) ? sluice_model_open(config, &err) : NULL;
+    if (model)
+        shortcuts_set_weights(&model->file->shards[0]);
     driver d = {.engine = model ? sluice_engine_new(model, config, &err) : NULL};
     bool ok = d.engine && drive(&d, argv[2], (size_t)sluice_model_describe(model)->logits, &err);
     if (!ok)
