@@ -12,7 +12,7 @@ from harness import BUILD, call, refusal, sluice
 EXAMPLE, MISFIT, ROUNDING, NO_ENTRY = (
     BUILD / "tests" / f"libtest-{name}.so" for name in ("example", "misfit", "rounding", "no_entry")
 )
-EXTENSIONS = ("memory", "queues", "replay", "timestamps")
+EXTENSIONS = ("memory", "queues", "replay", "timestamps", "rounding")
 
 
 @pytest.fixture(autouse=True)
@@ -150,7 +150,7 @@ def test_a_read_out_of_bounds_names_its_case():
         ("busy", "cannot open the device misfit: the device is busy"),
         *((f"short-{table}", f"its {table} table has 8 bytes, fewer than the") for table in EXTENSIONS),
         *((f"empty-{table}", f"its {table} table lacks") for table in EXTENSIONS),
-        *((f"only-{table}", f"it has a {table} table, but not the") for table in EXTENSIONS[1:]),
+        *((f"only-{table}", f"it has a {table} table, but not the") for table in EXTENSIONS[1:4]),
     ],
 )
 def test_a_named_plugin_must_load(mode, words):

@@ -108,11 +108,12 @@ def test_a_stage_ends_when_its_time_is_up(rehearse, tmp_path):
 
 
 def test_the_benchmarks_run_beside_llama_cpp(rehearse):
-    report = rehearse("qwen,gpt-oss-deep,offload-next", "--llama-cuda", PEERS)
+    report = rehearse("kernels,qwen,gpt-oss-deep,offload-next", "--llama-cuda", PEERS)
     rate = r" \d+\.\d \(\S+\) \|"
     assert re.search(rf"\| pp23 \|({rate}){{3}} \d+\.\d\d \| [\d.]+ TOP/s", report)
     assert re.search(rf"\| tg3 at depth 67 \|({rate}){{2}} \d+\.\d\d \| [\d.]+ GB/s", report)
     assert re.search(rf"\| tg3, 3 together \|({rate}){{2}} \d", report)
+    assert "sim0 with auto:" in report
     assert "-ot exps=CPU" in report and "Without the expert cache" in report
 
 

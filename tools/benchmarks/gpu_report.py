@@ -26,6 +26,7 @@ STAGES: dict[str, Callable[[Session], None]] = {
     "sanitize-ops": checks.sanitize_ops,
     "sanitize-models": checks.sanitize_models,
     "ops": checks.timings,
+    "kernels": speed.kernels,
     "qwen": partial(speed.resident, model=speed.QWEN, deep=False),
     "qwen-deep": partial(speed.resident, model=speed.QWEN, deep=True),
     "gpt-oss": partial(speed.resident, model=speed.GPT_OSS, deep=False),

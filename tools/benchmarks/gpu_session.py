@@ -122,6 +122,13 @@ class Session:
                 return name
         raise NotHere(f"there is no {'Vulkan' if vulkan else 'CUDA'} device")
 
+    def variants(self, gpu: str) -> list[str]:
+        """Its sets of kernels, the default first."""
+        (listed,) = (
+            d["variants"] for d in self.json("devices", "--device", gpu)["devices"] if d["name"] == gpu
+        )
+        return [name for name in (listed or "").split(",") if name]
+
     def tokens(self, *counts: int) -> str:
         """A list for a flag; in a rehearsal the counts are small."""
         if self.arguments.rehearse:

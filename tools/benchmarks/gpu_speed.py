@@ -163,6 +163,19 @@ def resident(session: Session, model: Model, deep: bool) -> None:
             together(session, path, race.flags)
 
 
+def kernels(session: Session) -> None:
+    """Shows whether each GPU's default kernels are its fastest."""
+    tests = ["-p", session.tokens(128, 2048), "-n", session.tokens(GENERATED), "-r", "2"]
+    with session.model(QWEN.preset, "--type", QWEN.type, "--layers", 8) as path:
+        for gpu in session.gpus:
+            for variant in session.variants(gpu) or ["auto"]:
+                with session.step():
+                    bench = session.sluice(
+                        "bench", "-m", path, "--device", gpu, "--kernels", f"{gpu}={variant}"
+                    )
+                    session.write(f"{gpu} with {variant}:\n\n" + session.run(bench + tests))
+
+
 def offload(session: Session, model: Model) -> None:
     gpu = session.gpu()
     threads = f"-t {session.threads(8)}"
