@@ -1,5 +1,5 @@
 /* sluice plan: where every tensor goes, the memory on each device and the predicted speed. */
-#include "cli.h"
+#include "plan_ini.h"
 
 #include <string.h>
 
@@ -180,7 +180,10 @@ static bool print_ini(const json_t *plan, const sluice_config *config, sluice_er
         puts("; The API key is not written. Pass --api-key again, or add api_key under [server].");
         cli_log("warning: the API key is not written to the file; pass --api-key to `sluice serve` again");
     }
-    printf("; Use this file with --config. What it leaves out is chosen for the machine.\n\n%s", text);
+    printf("; Use this file with --config. What it leaves out is chosen for the machine.\n\n");
+    if (plan)
+        plan_print_choices(plan);
+    fputs(text, stdout);
     sluice_free(text);
     return true;
 }

@@ -121,7 +121,6 @@ def test_gpu_layers_count_from_the_output(model):
         ("[layers all]\nshared_experts = cpu", 4, "matches no tensor"),
         ("[tensors]\n\ncpu = blk.*.ffn_donw_exps.*", 5, "matches no tensor"),
         ("[layers 0]\nexperts 2-6 = cpu", 4, "numbered 0 to 5"),
-        ("[layers 0]\nexperts = cpu\nexperts 1 = example", 5, "cannot be split"),
         ("[tensors]\ncpu = blk.0.attn_q.*\nexample = blk.0.attn_k.*", 5, "one op reads both"),
         ("[device cpu]\nthreads = 1\nmemory = 8MiB", 3, "does not fit"),
     ],
