@@ -65,7 +65,7 @@ static void add_mark(sluice_job *job, int32_t position) {
         job->marks[job->mark_count++] = position;
 }
 
-/* A mark takes memory, and for a recurrent model ends a pass, so a prompt of very many messages gets one only
+/* A mark takes memory, so a prompt of very many messages gets one only
  * at some of them. */
 static void mark_messages(sluice_job *job, int32_t from, int32_t end) {
     bool are_many = job_message_at(job, end - 1) - job_message_at(job, from) > MOST_MESSAGE_MARKS;

@@ -206,7 +206,7 @@ static uint32_t begin_pass(sluice_engine *engine, lane at, const sluice_input *i
     for (size_t i = 0; i < count; i++)
         add_to_pass(engine, at, &inputs[i], &cursors[i], limit, &size);
     const sluice_span *first = graph_address(engine->plan.ports.spans, at);
-    executor_begin(&engine->executor, at, size, (uint32_t)first->position);
+    executor_begin(&engine->executor, at, size, *first);
     return size.rows[PER_TOKEN];
 }
 
@@ -280,6 +280,11 @@ bool sluice_engine_begin(sluice_engine *engine, const sluice_input *input, sluic
     engine->background_cursor = (input_cursor){0};
     begin_pass(engine, LANE_LONG, input, &engine->background_cursor, 1, most->chunk);
     return true;
+}
+
+void engine_set_stops(sluice_engine *engine, const pass_stop *stops, size_t count) {
+    engine->executor.passes[LANE_LONG].stops = stops;
+    engine->executor.passes[LANE_LONG].stop_count = count;
 }
 
 bool sluice_engine_advance(sluice_engine *engine, double *done, sluice_error *err) {

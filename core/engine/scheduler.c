@@ -80,15 +80,24 @@ static int32_t count_streams(const scheduler *s) {
     return count;
 }
 
-/* The job's next tokens, `most` at most. */
-static sluice_input next_input(const scheduler *s, const sluice_job *job, int32_t most, float *logits) {
+/* Where the job's next input must end. A step keeps a recurrent state only at its end. A background pass can
+ * stop on the way, but it too ends where the reply opens, since the next turn goes back there most often. */
+static int32_t input_end(const scheduler *s, const sluice_job *job, bool is_step) {
     int32_t from = job->text.count - tokens_unread(s, job), end = job->text.count;
-    /* A recurrent state can be kept only as it is between passes. */
     for (int32_t i = 0; s->slots.is_recurrent && i < job->mark_count; i++)
-        if (job->marks[i] > from)
+        if (job->marks[i] > from && (is_step || job->marks[i] == job_lasting_length(job)))
             end = MIN(end, job->marks[i]);
-    /* Passes of equal size, since a short last one would read all the weights for a few tokens. */
-    int32_t count = howmany(end - from, howmany(end - from, most));
+    return end;
+}
+
+/* Passes are of equal size, since a short last one would read all the weights for a few tokens. */
+static int32_t next_count(const scheduler *s, const sluice_job *job, int32_t most, bool is_step) {
+    int32_t left = input_end(s, job, is_step) - (job->text.count - tokens_unread(s, job));
+    return howmany(left, howmany(left, most));
+}
+
+static sluice_input next_input(const scheduler *s, const sluice_job *job, int32_t count, float *logits) {
+    int32_t from = job->text.count - tokens_unread(s, job);
     return (sluice_input){.sequence = job->slot,
                           .tokens = job->text.tokens + from,
                           .count = (size_t)count,
@@ -159,7 +168,8 @@ typedef struct {
 static int32_t add_to_step(scheduler *s, step *next, sluice_job *job, int32_t most) {
     size_t index = next->inputs++;
     s->stepping[index] = job;
-    s->inputs[index] = next_input(s, job, most, s->logits + index * (size_t)s->width);
+    s->inputs[index] =
+        next_input(s, job, next_count(s, job, most, true), s->logits + index * (size_t)s->width);
     return (int32_t)s->inputs[index].count;
 }
 
@@ -212,7 +222,9 @@ static void begin_pass(scheduler *s) {
     if (!chosen)
         return;
     sluice_error err;
-    sluice_input input = next_input(s, chosen, pace_pass(&s->pace, streams, s->info->chunk), s->pass.logits);
+    int32_t count = next_count(s, chosen, pace_pass(&s->pace, streams, s->info->chunk), false);
+    count = slots_plan_stops(&s->slots, chosen->slot, count, chosen->marks, chosen->mark_count);
+    sluice_input input = next_input(s, chosen, count, s->pass.logits);
     chosen->passed_over = 0;
     slots_make_room(&s->slots, (int32_t)input.count);
     sluice_engine_snapshot(s->engine, chosen->slot); /* for a cancel to go back to */
@@ -220,6 +232,7 @@ static void begin_pass(scheduler *s) {
         fail_input(s, chosen, &err);
         return;
     }
+    engine_set_stops(s->engine, s->slots.stops, s->slots.stop_count);
     s->pass = (background_pass){chosen, (int32_t)input.count, 0, streams > 0, s->pass.logits};
     pace_begin_pass(&s->pace);
 }

@@ -24,7 +24,19 @@ bool slots_init(slots *s, sluice_engine *engine, const sluice_model *model, cons
            archive_init(&s->archive, s->sequences, model, config, engine_spare_memory(engine, config), err);
 }
 
+static size_t rows_bytes(const slots *s) {
+    return s->sequences->parts.unit_bytes[STATE_RECURRENT];
+}
+
+static void drop_stops(slots *s, int32_t index) {
+    while (s->stop_count && s->stopping == index) {
+        free(s->stops[--s->stop_count].rows);
+        shelf_unreserve(s->archive.shelf, rows_bytes(s));
+    }
+}
+
 void slots_free(slots *s) {
+    drop_stops(s, s->stopping);
     archive_free(&s->archive);
     for (int32_t i = 0; i < s->count; i++)
         transcript_free(&s->each[i].text);
@@ -33,7 +45,7 @@ void slots_free(slots *s) {
 
 static archive_user user_of(slots *s, int32_t index, transcript *text) {
     slot *at = &s->each[index];
-    return (archive_user){index, text ? text : &at->text, at->stamp, at->trusted};
+    return (archive_user){index, text ? text : &at->text, at->stamp, at->trusted, NULL};
 }
 
 static int32_t whole_pages(int32_t length) {
@@ -52,6 +64,7 @@ static void forget_after(slots *s, int32_t index, int32_t length) {
 
 static void cut(slots *s, int32_t index, int32_t length) {
     forget_after(s, index, sluice_engine_truncate(s->engine, index, length));
+    drop_stops(s, index);
 }
 
 void slots_clear(slots *s, int32_t index) {
@@ -239,12 +252,44 @@ void slots_release(slots *s, int32_t index) {
     at->is_busy = false;
 }
 
+int32_t slots_plan_stops(slots *s, int32_t index, int32_t count, const int32_t *marks, int32_t mark_count) {
+    const slot *at = &s->each[index];
+    s->stopping = index;
+    for (int32_t done = 0; s->is_recurrent;) {
+        int32_t next = count;
+        for (const int32_t *mark = marks; mark < marks + mark_count; mark++)
+            next = *mark > at->text.count + done ? MIN(next, *mark - at->text.count) : next;
+        if (next == count || s->stop_count == MOST_STOPS ||
+            !shelf_reserve(s->archive.shelf, rows_bytes(s), at->stamp))
+            return next;
+        uint8_t *rows = malloc(rows_bytes(s));
+        if (!rows) {
+            shelf_unreserve(s->archive.shelf, rows_bytes(s));
+            return next;
+        }
+        s->stops[s->stop_count++] = (pass_stop){done = next, rows};
+    }
+    return count;
+}
+
+/* Each gives its room back to the record that is made of it. */
+static void save_stops(slots *s, archive_user user, int32_t from) {
+    for (size_t i = 0; s->stopping == user.sequence && i < s->stop_count; i++) {
+        user.rows = s->stops[i].rows;
+        shelf_unreserve(s->archive.shelf, rows_bytes(s));
+        archive_save_checkpoint(&s->archive, user, from + s->stops[i].tokens, false);
+        free(s->stops[i].rows);
+    }
+    s->stop_count = s->stopping == user.sequence ? 0 : s->stop_count;
+}
+
 void slots_note_pass(slots *s, int32_t index, const transcript *text, int32_t count, const int32_t *marks,
                      int32_t mark_count) {
     slot *at = &s->each[index];
     archive_user user = user_of(s, index, NULL);
     int32_t from = at->text.count, end = from + count;
     transcript_append(&at->text, text->tokens + from, count);
+    save_stops(s, user, from);
     bool ends_at_mark = false;
     for (const int32_t *mark = marks; mark < marks + mark_count; mark++) {
         if (*mark <= from || *mark > end || (s->is_recurrent && *mark != end))

@@ -5,7 +5,7 @@
 
 #include "state/archive.h"
 
-enum { NO_SLOT = -1 };
+enum { NO_SLOT = -1, MOST_STOPS = 32 };
 
 typedef struct {
     transcript text; /* what the engine has finished reading */
@@ -30,6 +30,10 @@ typedef struct {
     bool needs_snapshots, is_recurrent;
     uint64_t turns;
     int64_t last_stamp;
+    /* Of the background pass. */
+    pass_stop stops[MOST_STOPS];
+    size_t stop_count;
+    int32_t stopping; /* its slot */
 } slots;
 
 /* Call slots_free even after a failure. */
@@ -59,6 +63,9 @@ void slots_clear(slots *s, int32_t index);
 
 /* Evicts idle conversations until the KV cache has room for so many more tokens. */
 void slots_make_room(slots *s, int32_t tokens);
+/* Readies the background pass that is about to read a slot's next `count` tokens to keep a recurrent state at
+ * the marks among them. Returns how many it can read, which is fewer if there is no memory for some mark. */
+int32_t slots_plan_stops(slots *s, int32_t index, int32_t count, const int32_t *marks, int32_t mark_count);
 /* Must follow a pass that read the text's next `count` tokens. Keeps the state at any `marks` among them. */
 void slots_note_pass(slots *s, int32_t index, const transcript *text, int32_t count, const int32_t *marks,
                      int32_t mark_count);

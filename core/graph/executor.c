@@ -3,6 +3,7 @@
 #include "check/proof.h"
 #include "experts/split.h"
 #include "graph/replay.h"
+#include "graph/stops.h"
 #include "graph/timing.h"
 
 #include <stdlib.h>
@@ -69,8 +70,8 @@ void executor_free(executor *e) {
     free(e->ids);
 }
 
-void executor_begin(executor *e, lane in, pass_size size, uint32_t depth) {
-    e->passes[in] = (pass){in, size, depth, &e->profile, .next = e->plan->graph.nodes};
+void executor_begin(executor *e, lane in, pass_size size, sluice_span first_span) {
+    e->passes[in] = (pass){in, size, first_span, &e->profile, .next = e->plan->graph.nodes};
 }
 
 /* Asks for the stored experts of the first layer from this node on. */
@@ -122,6 +123,8 @@ static bool step(executor *e, pass *p, sluice_error *err) {
         read_experts_ahead(e, p, end);
     if (node->split)
         ok = split_run(p, node->split, err);
+    else if (p->stop_count && carries_state(node))
+        ok = run_with_stops(p, node, err);
     else
         ok = recording ? replay_run(node, recording, err) : pass_run(p, node, err);
     if (ok && is_fetch(node) && !(is_fetch(end) && end->site == node->site))
@@ -129,7 +132,7 @@ static bool step(executor *e, pass *p, sluice_error *err) {
     if (ok && !node->from && node->op.kind == SLUICE_OP_ROUTE)
         ok = record_routing(e, p, node, err);
     for (; node != end && node->site->pool.slots && !node->split; node = node->next)
-        p->link_idle_seconds += node_seconds(node, p->size, p->depth);
+        p->link_idle_seconds += node_seconds(node, p->size, (uint32_t)p->first_span.position);
     p->next = end;
     return ok;
 }

@@ -23,8 +23,8 @@ typedef struct {
 bool executor_init(executor *e, plan *p, const sluice_config *config, sluice_error *err);
 void executor_free(executor *e);
 
-/* Replaces the lane's pass. Its ports are filled already; `depth` is the tokens before it. */
-void executor_begin(executor *e, lane in, pass_size size, uint32_t depth);
+/* Replaces the lane's pass. Its ports are filled already. */
+void executor_begin(executor *e, lane in, pass_size size, sluice_span first_span);
 /* Runs the rest of the pass, or only its next layer. After a failure the pass is over. */
 bool executor_run(executor *e, lane in, bool one_layer, sluice_error *err);
 

@@ -2,7 +2,8 @@
 
 bool pass_run_op(pass *p, const graph_node *node, const sluice_op *op, double share, sluice_error *err) {
     activity a = {node->site, op->kind, node->layer,
-                  .amount = share * op_describe(op->kind)->cost(op, p->depth).operations};
+                  .amount =
+                      share * op_describe(op->kind)->cost(op, (uint32_t)p->first_span.position).operations};
     return profile_begin(p->profile, &a, err) && device_run(node->site->device, op, err) &&
            profile_end(p->profile, &a, err);
 }

@@ -4,15 +4,24 @@
 
 #include "graph/profile.h"
 
+/* A point within a pass of one sequence at which its recurrent state is wanted. */
+typedef struct {
+    int32_t tokens; /* of the pass that come before it: at least one, and not all */
+    uint8_t *rows;  /* receives the row of each state in turn */
+} pass_stop;
+
 typedef struct {
     lane lane;
     pass_size size;
-    uint32_t depth; /* tokens before the pass, in its first sequence */
+    sluice_span first_span;
     profile *profile;
     const graph_node *next; /* NULL once it has ended */
     /* Predicted time of the work queued since a layer's experts were last uploaded: the link is idle as long.
      */
     double link_idle_seconds;
+    const pass_stop *stops; /* optional, in rising order */
+    size_t stop_count;
+    uint64_t stop_bytes; /* that each has received */
 } pass;
 
 /* Whether it reads more than one token of some sequence. */

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/report.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { MOST_TRACED = 200000 };
@@ -156,6 +157,11 @@ static json_t *describe_routing(routing_totals r) {
                      r.least / count, "max_tokens", r.most / count, "unused_share", r.unused / count);
 }
 
+/* Whole ones, since a report gives other numbers only six digits. */
+static json_int_t microseconds(double seconds) {
+    return llround(seconds * 1e6);
+}
+
 /* Events of the Chrome trace format: a process for each device, with threads for its queues and the waiting.
  */
 static json_t *describe_trace(const profile *p) {
@@ -173,11 +179,12 @@ static json_t *describe_trace(const profile *p) {
     for (size_t i = 0; i < p->trace.size / sizeof *all; i++) {
         const activity *a = &all[i];
         if (a->end > 0)
-            report_append(&events, json_pack("{ss ss si si sf sf s{si}}", "ph", "X", "name",
+            report_append(&events, json_pack("{ss ss si si sI sI s{si}}", "ph", "X", "name",
                                              activity_name(a->kind), "pid", (int)(a->site - p->sites), "tid",
                                              a->kind == ACTIVITY_WAIT ? SLUICE_QUEUES : (int)queue_of(a),
-                                             "ts", a->begin * 1e6, "dur", (a->end - a->begin) * 1e6, "args",
-                                             "layer", a->layer));
+                                             "ts", microseconds(a->begin), "dur",
+                                             microseconds(a->end) - microseconds(a->begin), "args", "layer",
+                                             a->layer));
     }
     return events;
 }

@@ -95,11 +95,14 @@ typedef struct {
     const state_parts *parts;
     state_kind kind;
     int32_t unit;
+    const uint8_t *copy; /* of the unit, if it is not to be read there */
 } unit_place;
 
 static bool read_unit(void *context, void *bytes) {
     const unit_place *at = context;
     sluice_error ignored; /* a device that has failed says so in the next pass */
+    if (at->copy)
+        return memcpy(bytes, at->copy, at->parts->unit_bytes[at->kind]);
     return state_parts_read(at->parts, at->kind, bytes, at->unit, &ignored);
 }
 
@@ -127,7 +130,7 @@ static bool visit_record(archive *a, errand what, archive_user user, state_kind 
         return false;
     if (what == LOOK)
         return shelf_has(a->shelf, &label.key);
-    unit_place at = {&a->sequences->parts, kind, user.sequence};
+    unit_place at = {&a->sequences->parts, kind, user.sequence, kind == STATE_RECURRENT ? user.rows : NULL};
     if (kind != STATE_RECURRENT)
         at.unit = kv_pages_row(&a->sequences->caches[kind], user.sequence)[page];
     if (at.unit == NO_PAGE)

@@ -18,7 +18,8 @@ typedef struct {
     int32_t sequence;
     transcript *text;
     int64_t stamp;
-    int32_t trusted; /* records that end after this many tokens replace those in the store */
+    int32_t trusted;     /* records that end after this many tokens replace those in the store */
+    const uint8_t *rows; /* optional: the recurrent rows to save, in place of the sequence's present ones */
 } archive_user;
 
 /* `spare_memory` is what the host has beyond the plan. If the store cannot be used, that is a warning. Call
@@ -35,7 +36,7 @@ int32_t archive_find(archive *a, transcript *text, int32_t held, int32_t least, 
 void archive_save_page(archive *a, archive_user user, int32_t length);
 bool archive_load_page(archive *a, archive_user user, int32_t length);
 /* A checkpoint is all else that it takes to go on after `length` tokens: the window, and the recurrent rows,
- * for which the sequence must have just that length. */
+ * for which the sequence must have just that length unless the user has them. */
 void archive_save_checkpoint(archive *a, archive_user user, int32_t length, bool is_passing);
 bool archive_load_checkpoint(archive *a, archive_user user, int32_t length);
 

@@ -33,7 +33,7 @@ struct shelf {
     record *buckets[BUCKETS];
     size_t count;
     uint64_t serial;
-    uint64_t bytes, passing_bytes, waiting_bytes;
+    uint64_t bytes, passing_bytes, waiting_bytes, reserved_bytes;
     bool is_closing;
 };
 
@@ -188,13 +188,28 @@ static record *least_useful(shelf *s, const record_label *newcomer) {
 }
 
 static bool make_room(shelf *s, const record_label *label) {
-    while (s->bytes + label->size > s->budget || s->count == MOST_RECORDS) {
+    while (s->bytes + s->reserved_bytes + label->size > s->budget || s->count == MOST_RECORDS) {
         record *victim = label->size <= s->budget ? least_useful(s, label) : NULL;
         if (!victim)
             return false;
         discard(take_out(s, find(s, &victim->label.key)));
     }
     return true;
+}
+
+bool shelf_reserve(shelf *s, size_t size, int64_t stamp) {
+    monitor_enter(&s->access);
+    bool ok = s->reserved_bytes + size <= s->budget / 2 &&
+              make_room(s, &(record_label){.size = size, .stamp = stamp});
+    s->reserved_bytes += ok ? size : 0;
+    monitor_leave(&s->access);
+    return ok;
+}
+
+void shelf_unreserve(shelf *s, size_t size) {
+    monitor_enter(&s->access);
+    s->reserved_bytes -= size;
+    monitor_leave(&s->access);
 }
 
 static record_state first_state(const shelf *s, const record_label *label) {

@@ -32,6 +32,10 @@ bool shelf_get(shelf *s, const record_label *label, record_mover *take, void *co
 /* Removes the passing records of this stamp. */
 void shelf_drop_passing(shelf *s, int64_t stamp);
 
+/* Takes room out of the budget for a record that is made elsewhere, up to half of the budget in all. */
+bool shelf_reserve(shelf *s, size_t size, int64_t stamp);
+void shelf_unreserve(shelf *s, size_t size);
+
 bool shelf_has_store(const shelf *s);
 /* Whether so much waits for the disk that records which can wait should. */
 bool shelf_is_behind(shelf *s);

@@ -50,7 +50,7 @@ def layers_on(report, device, role):
 
 
 def test_a_model_that_fits_is_all_on_the_gpu_and_the_rest_is_context(shapes):
-    report = plan(shapes("qwen3-30b-a3b"), "two-gpus")
+    report = plan(shapes("qwen3-coder-30b-a3b"), "two-gpus")
     assert {tensor["device"] for tensor in report["tensors"]} == {"cuda0"}
     first = report["devices"]["cuda0"]
     assert report["context"] >= 32768 and first["budget_bytes"] - first["total"] < GIB / 4

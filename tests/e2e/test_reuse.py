@@ -84,6 +84,19 @@ def test_an_edit_of_any_message_resumes_from_its_start(serve, kind, turn_by_turn
             check(kind, job)
 
 
+@pytest.mark.parametrize("kind", ["recurrent"])
+@pytest.mark.parametrize("device", [{}, {"plugin": BUILD / "tests/libtest-simulated.so"}], ids=["cpu", "gpu"])
+def test_the_checkpoints_of_many_messages_do_not_cut_a_prompt_into_passes(serve, kind, device):
+    messages = [OPENING + text(30, seed) for seed in range(12)]
+    starts = chat(*messages)["starts"]
+    with serve(no_store="on", chunk=512, **device) as service:
+        whole = service.ask(**chat(*messages))
+        assert service.sizes("begin") == [[starts[-1]]]
+        edited = service.ask(**chat(*messages[:7], text(30, 99)))
+    assert edited["reused"] == starts[7]
+    check(kind, whole, edited)
+
+
 @each_kind
 @pytest.mark.parametrize("shares_system_prompt", [False, True])
 def test_requests_on_the_side_cost_a_long_conversation_nothing(serve, kind, shares_system_prompt):

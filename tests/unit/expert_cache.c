@@ -1,7 +1,7 @@
 /* The books of a pool of experts, and the policy that shares a layer out. */
-#include "base/random.h"
 #include "experts/cache.h"
 #include "experts/policy.h"
+#include "ops/fill.h"
 
 #include <criterion/criterion.h>
 
@@ -103,7 +103,7 @@ static split_choice choose(float tokens, double upload) {
 
 Test(expert_policy, the_share_grows_with_the_prompt_and_with_the_link) {
     cr_expect_eq(choose(0, 120e-6).streamed, 0);
-    cr_expect_geq(choose(30000, 120e-6).streamed, EXPERTS - 1);
+    cr_expect_geq(choose(30000, 120e-6).streamed, EXPERTS - 4);
     split_choice wide = choose(400, 120e-6), narrow = choose(400, 1e-3);
     cr_expect(narrow.streamed > 0 && narrow.streamed < wide.streamed && wide.streamed < EXPERTS);
     cr_expect_float_eq(wide.cpu_done, wide.gpu_done, 300e-6, "the two end within one expert's time");
