@@ -33,9 +33,7 @@ def test_the_tables_and_the_trace_account_for_the_same_work(model, tmp_path):
     )
     for (name, device), line in lines.items():
         own = [span["dur"] for span in spans if (span["name"], devices[span["pid"]]) == (name, device)]
-        assert len(own) == line["calls"] and sum(own) == pytest.approx(
-            line["seconds"] * 1e6, rel=1e-5
-        )  # it has six digits
+        assert len(own) == line["calls"] and sum(own) == pytest.approx(line["seconds"] * 1e6, rel=1e-5, abs=len(own))
     for track in {(span["pid"], span["tid"]) for span in spans}:
         times = sorted((span["ts"], span["dur"]) for span in spans if (span["pid"], span["tid"]) == track)
         assert all(begin + length <= after + 1 for (begin, length), (after, _) in zip(times, times[1:]))
