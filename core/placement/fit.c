@@ -38,7 +38,9 @@ bool plan_find_budgets(plan *p, const sluice_config *config, sluice_error *err) 
         }
     }
     for (site *s = p->sites; s <= p->cpu; s++) {
-        uint64_t free_bytes = site_home(s) && !s->memory.unified ? s->memory.free_bytes : p->budget;
+        /* An integrated GPU's driver may allow it only a part of the RAM. */
+        uint64_t free_bytes =
+            s->memory.unified ? MIN(p->budget, s->memory.total_bytes) : s->memory.free_bytes;
         if (!site_home(s))
             s->budget = p->budget;
         else if (s->settings.memory)
