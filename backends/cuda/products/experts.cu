@@ -10,9 +10,6 @@
 
 enum : uint32_t { ROW_THREADS = 256 };
 
-/* A batch is cut into pieces whose intermediates fit in this. */
-static const uint64_t MOST_SCRATCH_BYTES = 512 << 20;
-
 static activation activation_of(uint32_t kind) {
     const float gelu_slope = -2 * 0.7978845608f * LOG2_E;
     if (kind == SLUICE_GEGLU)
@@ -125,18 +122,18 @@ static uint64_t room_bytes(const sluice_experts_op &op, uint32_t tokens, bool th
     return measure.bytes();
 }
 
-static uint32_t most_piece_tokens(const sluice_experts_op &op) {
+static uint32_t most_piece_tokens(const cuda_device &device, const sluice_experts_op &op) {
     const uint32_t SAMPLE = MOST_TILE_TOKENS;
-    return (uint32_t)larger(MOST_SCRATCH_BYTES * SAMPLE / room_bytes(op, SAMPLE, false), SAMPLE);
+    return (uint32_t)larger(device.products->scratch_budget * SAMPLE / room_bytes(op, SAMPLE, false), SAMPLE);
 }
 
 bool supports_experts(cuda_device &device, const sluice_op &any, uint64_t &scratch_bytes,
                       sluice_fault *why_not) {
     const sluice_experts_op &op = any.experts;
     scratch_bytes = larger(room_bytes(op, smaller(op.x.shape[1], THIN_TOKENS), true),
-                           room_bytes(op, smaller(op.x.shape[1], most_piece_tokens(op)), false));
+                           room_bytes(op, smaller(op.x.shape[1], most_piece_tokens(device, op)), false));
     if (may_use_library(device, any))
-        scratch_bytes = larger(scratch_bytes, library_scratch_bytes(any));
+        scratch_bytes = larger(scratch_bytes, library_scratch_bytes(device, any));
     return fits_matrix(op.x, why_not) && fits_matrix(op.gate, why_not) && fits_matrix(op.up, why_not) &&
            fits_matrix(op.down, why_not);
 }
@@ -187,7 +184,7 @@ static void run_piece(cuda_device &device, const sluice_experts_op &op, bool thi
 static void experts_with_own_kernels(cuda_device &device, const sluice_op &any) {
     const uint32_t tokens = any.experts.x.shape[1];
     const bool thin = tokens <= THIN_TOKENS && tokens * any.experts.ids.shape[0] <= THIN_PAIRS;
-    const uint32_t size = divide_up(tokens, divide_up(tokens, most_piece_tokens(any.experts)));
+    const uint32_t size = divide_up(tokens, divide_up(tokens, most_piece_tokens(device, any.experts)));
     for (uint32_t first = 0; first < tokens; first += size) {
         sluice_experts_op piece = any.experts;
         for (sluice_tensor *t : {&piece.x, &piece.ids, &piece.weights, &piece.residual, &piece.out})

@@ -7,7 +7,6 @@
 #include "products/paths.cuh"
 
 enum : uint32_t { PADDING = 16, FINISHING_THREADS = 256, MOST_SLAB_ROWS = 8192 };
-static const size_t MOST_SLAB_BYTES = 64 << 20, MOST_PIECE_BYTES = 256 << 20;
 
 struct operand {
     uint8_t *data;
@@ -23,7 +22,7 @@ struct library_room {
     routing routes;
 };
 
-static library_room make_room(const sluice_op &op, carver &scratch) {
+static library_room make_room(const sluice_op &op, size_t budget, carver &scratch) {
     bool experts = op.kind == SLUICE_OP_EXPERTS;
     const sluice_tensor &x = experts ? op.experts.x : op.linear.x;
     uint32_t hidden = experts ? round_up(op.experts.gate.shape[1], PADDING) : 0;
@@ -33,9 +32,9 @@ static library_room make_room(const sluice_op &op, carver &scratch) {
     const size_t row_bytes = depth * sizeof(uint16_t);
     library_room room = {};
     room.slab_rows =
-        round_up(smaller(smaller(rows, MOST_SLAB_ROWS), divide_up(MOST_SLAB_BYTES, row_bytes)), PADDING);
+        round_up(smaller(smaller(rows, MOST_SLAB_ROWS), divide_up(budget / 8, row_bytes)), PADDING);
     size_t token_bytes = row_bytes + (2 * (size_t)hidden + room.slab_rows) * sizeof(float);
-    room.piece_tokens = round_up(smaller(x.shape[1], divide_up(MOST_PIECE_BYTES, token_bytes)), PADDING);
+    room.piece_tokens = round_up(smaller(x.shape[1], divide_up(budget / 2, token_bytes)), PADDING);
     room.x = {scratch.take<uint8_t>(room.piece_tokens * row_bytes), scratch.take<float>(room.piece_tokens)};
     room.weights = {scratch.take<uint8_t>(room.slab_rows * row_bytes), scratch.take<float>(room.slab_rows)};
     room.result = scratch.take<float>((size_t)room.piece_tokens * room.slab_rows);
@@ -48,9 +47,9 @@ static library_room make_room(const sluice_op &op, carver &scratch) {
     return room;
 }
 
-uint64_t library_scratch_bytes(const sluice_op &op) {
+uint64_t library_scratch_bytes(const cuda_device &device, const sluice_op &op) {
     carver measure = {};
-    make_room(op, measure);
+    make_room(op, device.products->scratch_budget, measure);
     return measure.bytes();
 }
 
@@ -189,7 +188,8 @@ struct library_run {
 
 static library_run begin(cuda_device &device, const sluice_op &op, sluice_fault *fault) {
     carver scratch = carve(op);
-    return {device, fault, make_room(op, scratch), device.products->operands};
+    return {device, fault, make_room(op, device.products->scratch_budget, scratch),
+            device.products->operands};
 }
 
 bool linear_through_library(cuda_device &device, const sluice_op &any, sluice_fault *fault) {

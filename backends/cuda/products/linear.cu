@@ -19,7 +19,8 @@ bool supports_linear(cuda_device &device, const sluice_op &op, uint64_t &scratch
                      sluice_fault *why_not) {
     carver measure = {};
     make_room(op.linear, measure);
-    scratch_bytes = larger(measure.bytes(), may_use_library(device, op) ? library_scratch_bytes(op) : 0);
+    scratch_bytes =
+        larger(measure.bytes(), may_use_library(device, op) ? library_scratch_bytes(device, op) : 0);
     bool fits = fits_matrix(op.linear.x, why_not);
     for (uint32_t i = 0; fits && i < op.linear.count; i++)
         fits = fits_matrix(op.linear.projections[i].weight, why_not);

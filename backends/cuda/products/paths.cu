@@ -24,6 +24,7 @@ static const variant variants[] = {{"auto", IF_FASTER, ELEMENT_BF16},
 
 enum { FIRST_BF16_ARCH = 80, FIRST_E4M3_ARCH = 89 };
 
+static const size_t MOST_SCRATCH_BYTES = 512 << 20;
 /* Below this many multiplications for each matrix, the library's extra launches cost more than the product.
  */
 static const double LEAST_TIMED_PRODUCTS = 1 << 27;
@@ -52,6 +53,10 @@ bool open_products(cuda_device &device, const char *name, sluice_fault *fault) {
     product_state *state = device.products = (product_state *)calloc(1, sizeof *state);
     if (!state)
         return refuse(fault, "out of host memory");
+    size_t free_bytes, total_bytes;
+    if (!attempt(cudaMemGetInfo(&free_bytes, &total_bytes), "measuring memory", fault))
+        return false;
+    state->scratch_budget = smaller(total_bytes / 32, MOST_SCRATCH_BYTES);
     for (const variant &v : variants)
         if (name ? !strcmp(name, v.name) : &v == variants)
             state->variant = &v, state->operands = v.operands;
@@ -99,16 +104,23 @@ static routing routes_of(const sluice_op &op) {
     return count_routes(op.kind == SLUICE_OP_EXPERTS ? op.experts : sluice_experts_op{});
 }
 
-/* F32 matrices alone, as routers are, keep their precision. */
+static bool has_slots(const sluice_op &op) {
+    return op.kind == SLUICE_OP_EXPERTS && sluice_present(&op.experts.slots);
+}
+
+/* F32 matrices alone, as routers are, keep their precision. Where experts have slots the host has uploads and
+ * experts of its own to attend to, so it waits for the library only if tiles.cu cannot take the format. */
 bool may_use_library(const cuda_device &device, const sluice_op &op) {
     const sluice_tensor *weights[SLUICE_MAX_PROJECTIONS];
+    const bool forced = device.products->variant->use == ALWAYS;
     double size = 0;
     for (uint32_t i = list_weights(op, weights); i--;)
-        size += weights[i]->format == FORMAT_F32 ? 0 : (double)weights[i]->shape[0] * weights[i]->shape[1];
+        if (weights[i]->format != FORMAT_F32 &&
+            (forced || !has_slots(op) || is_float_format(weights[i]->format)))
+            size += (double)weights[i]->shape[0] * weights[i]->shape[1];
     routing r = routes_of(op);
     return device.products->library.handle && tokens_of(op) > THIN_TOKENS && size &&
-           (device.products->variant->use == ALWAYS ||
-            size * tokens_of(op) * r.used / r.experts >= LEAST_TIMED_PRODUCTS);
+           (forced || size * tokens_of(op) * r.used / r.experts >= LEAST_TIMED_PRODUCTS);
 }
 
 static uint32_t significant_bits(void *handle, const sluice_op *op) {
@@ -124,9 +136,9 @@ const sluice_rounding_table rounding_table = {sizeof rounding_table, significant
 static void describe_shape(const sluice_op &op, char *text, size_t size) {
     const sluice_tensor *weights[SLUICE_MAX_PROJECTIONS];
     routing r = routes_of(op);
-    bool cached = op.kind == SLUICE_OP_EXPERTS && sluice_present(&op.experts.slots);
-    size_t length = snprintf(text, size, "op %u, 2^%d tokens, %u of %u%s", op.kind,
-                             ilogb(tokens_of(op) - 1) + 1, r.used, r.experts, cached ? " in slots" : "");
+    size_t length =
+        snprintf(text, size, "op %u, 2^%d tokens, %u of %u%s", op.kind, ilogb(tokens_of(op) - 1) + 1, r.used,
+                 r.experts, has_slots(op) ? " in slots" : "");
     for (uint32_t i = 0, count = list_weights(op, weights); i < count && length < size; i++)
         length += snprintf(text + length, size - length, ", %u:%ux%u", weights[i]->format,
                            weights[i]->shape[0], weights[i]->shape[1]);

@@ -14,9 +14,10 @@ struct choice {
 
 struct product_state {
     const struct variant *variant;
-    element operands;  /* of cuBLAS */
-    cublas library;    /* all zeros if it is not used */
-    share *downloaded; /* SHARES_PER_DOWNLOAD, in pinned host memory */
+    size_t scratch_budget; /* a large op is cut into pieces whose intermediates fit in about this */
+    element operands;      /* of cuBLAS */
+    cublas library;        /* all zeros if it is not used */
+    share *downloaded;     /* SHARES_PER_DOWNLOAD, in pinned host memory */
     cudaEvent_t started, ended;
     choice choices[KEPT_CHOICES];
     uint32_t choices_made;
@@ -31,7 +32,7 @@ void run_faster_path(cuda_device &device, const sluice_op &op, own_path *own, li
 
 /* library.cu: the paths through cuBLAS, and the scratch that they need. */
 library_path linear_through_library, experts_through_library;
-uint64_t library_scratch_bytes(const sluice_op &op);
+uint64_t library_scratch_bytes(const cuda_device &device, const sluice_op &op);
 
 /* linear.cu and experts.cu: what both paths of an op have in common. */
 part part_of(const sluice_projection &p);

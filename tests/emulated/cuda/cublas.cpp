@@ -1,5 +1,5 @@
 /* A stand-in for the calls of cuBLASLt that the backend makes, written from its manual. It refuses what the
- * manual says the tensor cores cannot take. SLUICE_EMULATED_CUBLAS=refuse makes it refuse every product. */
+ * manual says the tensor cores cannot take. */
 #include "machine.h"
 
 #include <stdlib.h>

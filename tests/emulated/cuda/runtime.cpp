@@ -3,6 +3,8 @@
  *
  * SLUICE_EMULATED_SM          the GPU: 75, 87, 89, 90, or by default 110
  * SLUICE_EMULATED_PROCESSORS  its SMs, by default 4
+ * SLUICE_EMULATED_MIB         the memory that it reports, by default 8192
+ * SLUICE_EMULATED_CUBLAS      `refuse` makes cuBLAS refuse every product
  * SLUICE_EMULATED_GPUS        how many there are
  * SLUICE_EMULATED_FAULT       the launch, counted from 1, that faults */
 #include "machine.h"
@@ -97,7 +99,7 @@ cudaError_t cudaSetDevice(int) {
 /* Memory. */
 
 cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
-    *free_bytes = *total_bytes = MEMORY_BYTES;
+    *free_bytes = *total_bytes = (size_t)setting("SLUICE_EMULATED_MIB", MEMORY_BYTES >> 20) << 20;
     return status();
 }
 
