@@ -53,6 +53,20 @@ static json_t *filler(const char *opening, int64_t words) {
     return value;
 }
 
+/* llama-server fails a reply that is not UTF-8. In synth's vocabulary these tokens are the stray bytes. */
+static json_t *ban_stray_bytes(void) {
+    json_t *biases = json_object();
+    for (int token = 128; token < 256; token++) {
+        char id[16];
+        snprintf(id, sizeof id, "%d", token);
+        if (json_object_set_new(biases, id, json_integer(-100))) {
+            json_decref(biases);
+            return NULL;
+        }
+    }
+    return biases;
+}
+
 json_t *script_open(script_kind kind, const char *model, int64_t words, int64_t reply_tokens) {
     static const char *const tasks[] = {[SCRIPT_SUMMARY] = "Summarize this text.",
                                         [SCRIPT_STORY] = "Write a story of 2,000 words about a lighthouse.",
@@ -61,11 +75,11 @@ json_t *script_open(script_kind kind, const char *model, int64_t words, int64_t 
     uint32_t salt;
     if (!fill_randomly(&salt, sizeof salt))
         return NULL;
-    json_t *request =
-        json_pack("{ss s[{ss so} {ss so}] sI sb si sb s{sb}}", "model", model, "messages", "role", "system",
-                  "content", json_sprintf("%010u is the number of this conversation.", salt), "role", "user",
-                  "content", filler(tasks[kind], words), "max_tokens", (json_int_t)reply_tokens, "ignore_eos",
-                  true, "temperature", 0, "stream", true, "stream_options", "include_usage", true);
+    json_t *request = json_pack(
+        "{ss s[{ss so} {ss so}] sI sb si sb s{sb} so}", "model", model, "messages", "role", "system",
+        "content", json_sprintf("%010u is the number of this conversation.", salt), "role", "user", "content",
+        filler(tasks[kind], words), "max_tokens", (json_int_t)reply_tokens, "ignore_eos", true, "temperature",
+        0, "stream", true, "stream_options", "include_usage", true, "logit_bias", ban_stray_bytes());
     if (kind != SCRIPT_AGENT || !json_object_set_new(request, "tools", json_loads(tools, 0, NULL)))
         return request;
     json_decref(request);

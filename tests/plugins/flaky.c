@@ -1,8 +1,11 @@
-/* A device that runs norms, and fails once: at the call that the variable FLAKY_CALL counts from 1. */
+/* A device that runs norms, and fails once: at the call that the variable FLAKY_CALL counts from 1.
+ * It also hangs while the file that FLAKY_GATE names is there and empty, and fails while it is not empty. */
 #include "sluice_plugin.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static bool enumerate(uint32_t index, sluice_device_info *info, sluice_fault *fault) {
     (void)fault;
@@ -25,10 +28,18 @@ static bool supports(void *device, const sluice_op *op, uint64_t *scratch_bytes,
     return op->kind == SLUICE_OP_NORM && !op->features;
 }
 
+static bool passes_gate(void) {
+    const char *path = getenv("FLAKY_GATE");
+    for (struct stat gate; path && !stat(path, &gate); usleep(10000))
+        if (gate.st_size)
+            return false;
+    return true;
+}
+
 static bool run(void *device, const sluice_op *op, sluice_fault *fault) {
     const sluice_norm_op *norm = &op->norm;
     const float *weight = sluice_row(&norm->weight, 0, 0);
-    bool fails = --*(long *)device == 0;
+    bool fails = --*(long *)device == 0 || !passes_gate();
     size_t width = norm->x.shape[0];
     for (size_t row = 0; row < norm->x.shape[1]; row++) {
         const float *x = sluice_row(&norm->x, row, 0);

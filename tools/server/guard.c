@@ -54,7 +54,7 @@ static bool names_machine(const char *name) {
 static bool knows_host(const server *s, const char *host) {
     char name[MOST_NAME];
     split_name(host, name);
-    return is_local(name) || is_listed(s, "host", name) || is_listed(s, "allowed-hosts", name) ||
+    return is_local(name) || !strcasecmp(name, sluice_config_get(s->config, "host")) || is_listed(s, "allowed-hosts", name) ||
            is_listed(s, "allowed-hosts", host) || (!s->listener.is_loopback && names_machine(name));
 }
 

@@ -3,6 +3,7 @@
 #include "routes.h"
 
 #include <string.h>
+#include <time.h>
 
 void handle_health(exchange *x) {
     double stalled = sluice_service_look(x->server->service).stalled_seconds;
@@ -15,11 +16,15 @@ void handle_health(exchange *x) {
  */
 static json_t *describe_model(const server *s) {
     const sluice_model_info *model = sluice_model_describe(s->model);
-    return json_pack("{sO ss ss sO sI ss si si s{si si si sI sI}}", "id", s->name, "object", "model", "type",
-                     "model", "display_name", s->name, "created", s->started, "owned_by", "sluice",
-                     "max_model_len", s->context, "max_input_tokens", s->context, "meta", "n_vocab",
-                     s->token_count, "n_ctx", s->context, "n_ctx_train", model->trained_context, "n_params",
-                     (json_int_t)model->parameters, "size", (json_int_t)model->bytes);
+    char date[32];
+    struct tm parts;
+    strftime(date, sizeof date, "%FT%TZ", gmtime_r(&(time_t){s->started}, &parts));
+    return json_pack("{sO ss ss sO sI ss ss ss si si s{si si si sI sI}}", "id", s->name, "object", "model",
+                     "type", "model", "display_name", s->name, "created", s->started, "created_at", date,
+                     "lifecycle", "active", "owned_by", "sluice", "max_model_len", s->context,
+                     "max_input_tokens", s->context, "meta", "n_vocab", s->token_count, "n_ctx", s->context,
+                     "n_ctx_train", model->trained_context, "n_params", (json_int_t)model->parameters, "size",
+                     (json_int_t)model->bytes);
 }
 
 void handle_models(exchange *x) {
