@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* An upload also displaces an expert from the cache, so it has to gain something. */
-#define LEAST_GAIN 0.99
+/* Times that differ by less than this factor are the same. */
+#define SAME_TIME 1.01
 /* An expert that is expected to get fewer tokens than this may well get none. */
 #define SURE_TOKENS 2.0f
 /* The link should rather have a little left to do than stand still. */
@@ -40,14 +40,16 @@ split_choice policy_choose(const split_costs *costs, const expert_load *missing,
     double on_gpu = 0, on_cpu = 0;
     for (uint32_t i = 0; i < count; i++)
         on_cpu += expert_seconds(costs->cpu, missing[i].tokens);
-    split_choice none = outcome(costs, 0, count, 0, on_cpu), best = none;
+    split_choice best = outcome(costs, 0, count, 0, on_cpu);
+    double least = best.all_done, bar = costs->warms ? INFINITY : least / SAME_TIME;
     uint32_t most = costs->forced < 0 ? count : (uint32_t)lround(costs->forced * count);
     for (uint32_t streamed = 1; streamed <= most; streamed++) {
         on_gpu += expert_seconds(costs->gpu, missing[streamed - 1].tokens);
         on_cpu -= expert_seconds(costs->cpu, missing[streamed - 1].tokens);
         split_choice next = outcome(costs, streamed, count, on_gpu, on_cpu);
-        if (costs->forced >= 0 || next.all_done < fmin(best.all_done, LEAST_GAIN * none.all_done))
+        if (costs->forced >= 0 || next.all_done < fmin(bar, costs->warms ? least * SAME_TIME : least))
             best = next;
+        least = fmin(least, next.all_done);
     }
     return best;
 }

@@ -31,6 +31,7 @@ typedef struct {
     double gpu_free;  /* when the experts that are on the GPU already are done */
     double cpu_free;  /* when the CPU has the input */
     double forced;    /* the share of the experts to send; negative to choose */
+    bool warms;       /* what is sent stays in a cache, so send as many as cost no time, rather than as few */
 } split_costs;
 
 typedef struct {

@@ -249,5 +249,6 @@ split_costs split_costs_of(const expert_split *s, uint32_t tokens, bool is_promp
                          .fetch = seconds_at(rows, gpu->link_bytes_per_second) +
                                   seconds_at(2 * rows, cpu->bytes_per_second),
                          .send = gpu->op_seconds + seconds_at(rows, gpu->link_bytes_per_second) + adding,
+                         .warms = is_prompt && s->head->site->pool.caches,
                          .forced = s->head->site->pool.slots && (is_prompt || s->forced < 0) ? s->forced : 0};
 }
