@@ -5,9 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* From here an op is submitted at once: the device starts early, and no batch nears the driver's time limit. */
-enum { LENGTHY_TOKENS = 256 };
-
 /* Starting Vulkan is slow, so the devices are listed once. */
 static struct {
     sluice_device_info infos[MOST_ADAPTERS];
@@ -81,16 +78,6 @@ static void *open_device(const sluice_host *host, uint32_t index, const char *va
     return NULL;
 }
 
-static bool supports(void *device, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not) {
-    return encoder_supports(device, op, scratch_bytes, why_not);
-}
-
-static bool run(void *device, const sluice_op *op, sluice_fault *fault) {
-    command_list *list = queue_commands(device, SLUICE_QUEUE_COMPUTE, fault);
-    return list && encoder_add(device, list, op, fault) &&
-           queue_added(device, SLUICE_QUEUE_COMPUTE, op_tokens(op) >= LENGTHY_TOKENS, fault);
-}
-
 static const void *extension(void *device, const char *name, uint32_t version) {
     const gpu *g = device;
     if (version != 1)
@@ -112,8 +99,8 @@ const sluice_backend *sluice_plugin_entry(void) {
                                            .enumerate = enumerate,
                                            .open = open_device,
                                            .close = close_device,
-                                           .supports = supports,
-                                           .run = run,
+                                           .supports = encoder_supports,
+                                           .run = encoder_run,
                                            .extension = extension};
     return &backend;
 }

@@ -1,7 +1,9 @@
 /* The table of ops, and what they use to address tensors and to dispatch. */
 #include "encoder.h"
 
-enum { SCRATCH_ALIGNMENT = 64, MOST_GROUPS_AT_ONCE = 65535, LARGEST_HEAD = 512 };
+enum { SCRATCH_ALIGNMENT = 64, MOST_GROUPS_AT_ONCE = 65535, MOST_ATTENTION_WAVES = 16, LARGEST_HEAD = 512 };
+/* From here an op is submitted at once, so that the device starts early. */
+enum { LENGTHY_TOKENS = 256 };
 
 typedef struct {
     void (*encode)(encoder *e, const sluice_op *op);
@@ -22,17 +24,17 @@ static const op_entry ops[SLUICE_OP_KINDS] = {[SLUICE_OP_EMBED] = OP(embed, out)
                                               [SLUICE_OP_CAUSAL_CONV] = OP(causal_conv, x),
                                               [SLUICE_OP_DELTA] = OP(delta, qkv)};
 
-uint32_t op_tokens(const sluice_op *op) {
+static uint32_t op_tokens(const sluice_op *op) {
     return ((const sluice_tensor *)((const char *)op + ops[op->kind].per_token))->shape[1];
 }
 
-/* With 1 token, 2, 4 and so on up to the op's own, and with every count that is few. */
-bool encoder_supports(gpu *g, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not) {
+/* Rehearses with every count of tokens that is few, and then doubles it up to the op's own. */
+bool encoder_supports(void *device, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not) {
     if (op->kind >= SLUICE_OP_KINDS || !ops[op->kind].encode || op->features & ~SLUICE_FEATURES_KNOWN)
         return FAIL(why_not, "the op is newer than this backend");
     for (uint32_t tokens = 0, most = op_tokens(op); tokens < most;) {
         tokens = MIN(tokens <= FEW_TOKENS ? tokens + 1 : 2 * tokens, most);
-        encoder e = {.gpu = g, .fault = why_not, .tokens = tokens};
+        encoder e = {.gpu = device, .fault = why_not, .tokens = tokens};
         ops[op->kind].encode(&e, op);
         if (e.failed)
             return false;
@@ -41,10 +43,20 @@ bool encoder_supports(gpu *g, const sluice_op *op, uint64_t *scratch_bytes, slui
     return true;
 }
 
-bool encoder_add(gpu *g, command_list *list, const sluice_op *op, sluice_fault *fault) {
-    encoder e = {.gpu = g, .list = list, .fault = fault, .tokens = op_tokens(op), .scratch = op->scratch};
+static bool encode(gpu *g, command_list *list, bool queued, const sluice_op *op, sluice_fault *fault) {
+    encoder e = {.gpu = g, .list = list, .queued = queued, .fault = fault, .tokens = op_tokens(op), .scratch = op->scratch};
     ops[op->kind].encode(&e, op);
     return !e.failed;
+}
+
+bool encoder_record(gpu *g, command_list *list, const sluice_op *op, sluice_fault *fault) {
+    return encode(g, list, false, op, fault);
+}
+
+bool encoder_run(void *device, const sluice_op *op, sluice_fault *fault) {
+    command_list *list = queue_commands(device, SLUICE_QUEUE_COMPUTE, fault);
+    return list && encode(device, list, true, op, fault) &&
+           queue_added(device, SLUICE_QUEUE_COMPUTE, op_tokens(op) >= LENGTHY_TOKENS, fault);
 }
 
 void decline(encoder *e, const char *reason) {
@@ -100,19 +112,34 @@ stack writes_stack(encoder *e, const sluice_tensor *tensor) {
     return use_tensor(e, tensor, true);
 }
 
+/* Drivers reset a device whose batch takes seconds, so the pieces of a long dispatch are submitted apart. */
+static bool start_new_batch(encoder *e) {
+    if (!queue_added(e->gpu, SLUICE_QUEUE_COMPUTE, true, e->fault))
+        return false;
+    return queue_commands(e->gpu, SLUICE_QUEUE_COMPUTE, e->fault);
+}
+
+static bool dispatch_piece(encoder *e, const kernel *k, const void *parameters, uint32_t bytes, uint32_t groups) {
+    if (!pipelines_bind(e->gpu, e->list, k, parameters, bytes, e->fault))
+        return false;
+    if (e->list) {
+        commands_step(e->list, e->uses, e->use_count);
+        vkCmdDispatch(e->list->commands, groups, 1, 1);
+    }
+    return true;
+}
+
 void dispatch(encoder *e, kernel k, void *parameters, uint32_t bytes, uint64_t groups) {
+    bool attends = k.name == KERNEL_ATTENTION_MATRICES || k.name == KERNEL_ATTENTION_PLAIN;
+    uint32_t most = attends ? MOST_ATTENTION_WAVES * enough_groups(e) : MOST_GROUPS_AT_ONCE;
     if (groups > UINT32_MAX)
         decline(e, "it has too many tokens for one pass");
-    if (e->list && !e->failed)
-        commands_step(e->list, e->uses, e->use_count);
-    e->use_count = 0;
-    for (uint64_t first = 0; !e->failed && first < groups; first += MOST_GROUPS_AT_ONCE) {
+    for (uint64_t first = 0; !e->failed && first < (e->list ? groups : 1); first += most) {
         *(uint32_t *)parameters = (uint32_t)first;
-        e->failed = !pipelines_bind(e->gpu, e->list, &k, parameters, bytes, e->fault);
-        if (e->failed || !e->list)
-            return;
-        vkCmdDispatch(e->list->commands, (uint32_t)MIN(groups - first, MOST_GROUPS_AT_ONCE), 1, 1);
+        e->failed = (first && e->queued && !start_new_batch(e)) ||
+                    !dispatch_piece(e, &k, parameters, bytes, (uint32_t)MIN(groups - first, most));
     }
+    e->use_count = 0;
 }
 
 uint64_t groups_for_rows(const encoder *e, uint32_t items, uint64_t rows) {

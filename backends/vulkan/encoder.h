@@ -11,6 +11,7 @@ enum { FEW_TOKENS = 16 };
 typedef struct {
     gpu *gpu;
     command_list *list; /* NULL in a rehearsal */
+    bool queued; /* the list is the compute queue's own */
     sluice_fault *fault;
     bool failed;
     uint32_t tokens; /* which a rehearsal varies without changing the op's shapes */
@@ -20,9 +21,10 @@ typedef struct {
     size_t use_count;
 } encoder;
 
-bool encoder_supports(gpu *g, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not);
-bool encoder_add(gpu *g, command_list *list, const sluice_op *op, sluice_fault *fault);
-uint32_t op_tokens(const sluice_op *op);
+/* These two are sluice_backend's. */
+bool encoder_supports(void *device, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not);
+bool encoder_run(void *device, const sluice_op *op, sluice_fault *fault);
+bool encoder_record(gpu *g, command_list *list, const sluice_op *op, sluice_fault *fault);
 
 /* For the ops. */
 

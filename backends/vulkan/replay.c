@@ -30,13 +30,15 @@ static bool fill(gpu *g, recording *r, const sluice_op *ops, size_t count, sluic
         !commands_begin(&list, r->commands, true, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT, fault))
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!encoder_add(g, &list, &ops[i], fault))
+        if (!encoder_record(g, &list, &ops[i], fault))
             return false;
     r->steps = list.steps;
     return commands_end(&list, fault);
 }
 
 static void *record(void *device, const sluice_op *ops, size_t count, sluice_fault *fault) {
+    /* Start-up is nearly over, and a server may never be closed. */
+    pipelines_save(device);
     recording *r = allocate_host(1, sizeof *r, fault);
     if (r && !fill(device, r, ops, count, fault)) {
         forget(device, r);

@@ -1,0 +1,52 @@
+"""Running on lavapipe, Mesa's Vulkan driver for CPUs, under the validation layer and the layer of tests/vulkan."""
+
+import json
+import os
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import BUILD, sluice
+
+PREFIX = Path(os.environ["SLUICE_VULKAN_ENV"])
+(DRIVER,) = (PREFIX / "share/vulkan/icd.d").glob("lvp_icd*.json")
+
+
+@contextmanager
+def lavapipe(subgroup=8, validate=True, **layer):
+    """An environment for programs, which must give the validation layer nothing to say. Further arguments
+    are the test layer's variables."""
+    with tempfile.TemporaryDirectory() as folder:
+        # The layer's own manifest expects it on the library path.
+        manifest = (PREFIX / "share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json").read_text()
+        Path(folder, "validation.json").write_text(manifest.replace('"libVk', f'"{PREFIX}/lib/libVk'))
+        log = Path(folder, "validation.log")
+        yield {
+            "VK_DRIVER_FILES": DRIVER,
+            "VK_LAYER_PATH": f"{BUILD}/tests/vulkan:{folder}",
+            "VK_INSTANCE_LAYERS": "VK_LAYER_SLUICE_test" + validate * ":VK_LAYER_KHRONOS_validation",
+            "VK_LAYER_VALIDATE_SYNC": 1,
+            "VK_LAYER_REPORT_FLAGS": "error,warn",
+            "VK_LAYER_DEBUG_ACTION": "VK_DBG_LAYER_ACTION_LOG_MSG",
+            "VK_LAYER_LOG_FILENAME": log,
+            "LP_NUM_THREADS": 1,
+            "LP_NATIVE_VECTOR_WIDTH": 32 * subgroup,
+            # Mesa's cache of shaders does not tell subgroup sizes apart.
+            "MESA_SHADER_CACHE_DIR": BUILD / f"tests/vulkan/shaders-{subgroup}",
+            # Compiling takes most of the time.
+            "GALLIVM_PERF": "nopt",
+            **{f"LAYER_{name.upper()}": value for name, value in layer.items()},
+        }
+        # The file is there only if the layer has been loaded.
+        assert not validate or log.read_text() == ""
+
+
+def check(kernels, *flags, declines=False, **environment):
+    """Run check-backend, which must find everything right, and return its results."""
+    with lavapipe(**environment) as env:
+        words = f"--device vulkan0 --kernels vulkan0={kernels} --no-timings -t 1 -o json".split()
+        (device,) = json.loads(sluice("check-backend", *words, *flags, env=env).stdout)["devices"]
+    results = device["results"] + device["extensions"]
+    assert device["variant"] == kernels and results
+    assert not [r for r in results if r["wrong"] or not r["right"] or (r["declined"] and not declines)]
+    return results
