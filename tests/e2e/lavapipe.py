@@ -1,4 +1,4 @@
-"""Running on lavapipe, Mesa's Vulkan driver for CPUs, under the validation layer and the layer of tests/vulkan."""
+"""Running on lavapipe, the Vulkan driver for CPUs, under the validation layer and that of tests/vulkan."""
 
 import json
 import os
@@ -13,22 +13,19 @@ PREFIX = Path(os.environ["SLUICE_VULKAN_ENV"])
 
 
 @contextmanager
-def lavapipe(subgroup=8, validate=True, **layer):
-    """An environment for programs, which must give the validation layer nothing to say. Further arguments
-    are the test layer's variables."""
+def lavapipe(subgroup=8, **layer):
+    """An environment for programs. The validation layer writes its findings to their standard output, where
+    they spoil JSON. Further arguments are the test layer's variables."""
     with tempfile.TemporaryDirectory() as folder:
         # The layer's own manifest expects it on the library path.
         manifest = (PREFIX / "share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json").read_text()
         Path(folder, "validation.json").write_text(manifest.replace('"libVk', f'"{PREFIX}/lib/libVk'))
-        log = Path(folder, "validation.log")
         yield {
             "VK_DRIVER_FILES": DRIVER,
             "VK_LAYER_PATH": f"{BUILD}/tests/vulkan:{folder}",
-            "VK_INSTANCE_LAYERS": "VK_LAYER_SLUICE_test" + validate * ":VK_LAYER_KHRONOS_validation",
+            "VK_INSTANCE_LAYERS": "VK_LAYER_SLUICE_test:VK_LAYER_KHRONOS_validation",
             "VK_LAYER_VALIDATE_SYNC": 1,
             "VK_LAYER_REPORT_FLAGS": "error,warn",
-            "VK_LAYER_DEBUG_ACTION": "VK_DBG_LAYER_ACTION_LOG_MSG",
-            "VK_LAYER_LOG_FILENAME": log,
             "LP_NUM_THREADS": 1,
             "LP_NATIVE_VECTOR_WIDTH": 32 * subgroup,
             # Mesa's cache of shaders does not tell subgroup sizes apart.
@@ -37,15 +34,15 @@ def lavapipe(subgroup=8, validate=True, **layer):
             "GALLIVM_PERF": "nopt",
             **{f"LAYER_{name.upper()}": value for name, value in layer.items()},
         }
-        # The file is there only if the layer has been loaded.
-        assert not validate or log.read_text() == ""
 
 
 def check(kernels, *flags, declines=False, **environment):
     """Run check-backend, which must find everything right, and return its results."""
     with lavapipe(**environment) as env:
         words = f"--device vulkan0 --kernels vulkan0={kernels} --no-timings -t 1 -o json".split()
-        (device,) = json.loads(sluice("check-backend", *words, *flags, env=env).stdout)["devices"]
+        output = sluice("check-backend", *words, *flags, env=env).stdout
+    assert "Validation" not in output, output[:2000]
+    (device,) = json.loads(output)["devices"]
     results = device["results"] + device["extensions"]
     assert device["variant"] == kernels and results
     assert not [r for r in results if r["wrong"] or not r["right"] or (r["declined"] and not declines)]

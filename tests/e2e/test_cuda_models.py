@@ -1,25 +1,13 @@
 """Tiny models on the emulated GPU, against the CPU backend."""
 
-import json
-
 import pytest
 import tiny_models
-from harness import BUILD, sluice
-from logits import FLOAT_LIMIT, decode, feed, mean_error, run_engine, sluice_logits, worst_error
-from tiny_models import random_tokens, tiny_file
+from gpu_steps import ARCHITECTURES, STEPS
+from harness import BUILD
+from logits import FLOAT_LIMIT, run_engine, sluice_logits, worst_error
+from tiny_models import tiny_file
 
 GPU = dict(plugin=BUILD / "tests/libtest-cuda.so", devices="cuda0")
-ARCHITECTURES = (
-    "llama qwen2 qwen3 qwen3moe granitemoe gpt-oss gemma3-untied glm4moe qwen3next qwen35 qwen35moe"
-)
-A, B = random_tokens(70, 0), random_tokens(10, 1)
-# A prompt that crosses a page and the windows, one beside a decoding sequence, then replayed steps.
-STEPS = [
-    feed((0, A[:66], 3)),
-    feed((1, B[:5]), (0, A[66:67])),
-    *decode(A[67:69]),
-    feed((0, A[69:]), (1, B[5:6])),
-]
 
 
 def both(path, steps=STEPS, **settings):

@@ -3,9 +3,10 @@
 import json
 
 import pytest
+from gpu_steps import STEPS
 from harness import refusal, sluice
 from lavapipe import check, lavapipe
-from logits import GPU_STEPS, run_engine
+from logits import run_engine
 from tiny_models import tiny_file
 
 COMBINE = "check-backend --device vulkan0 --kernels vulkan0=plain --op combine --quick -t 1".split()
@@ -18,6 +19,15 @@ def last_counts(report):
 def test_without_a_driver_the_cpu_still_runs():
     done = sluice("devices", "-t", 1, env={"VK_DRIVER_FILES": "/dev/null"})
     assert "no Vulkan driver is installed" in done.stdout and done.stdout.startswith("cpu")
+
+
+@pytest.mark.parametrize(
+    "dropped, finding", [("vkFreeMemory", "has not been destroyed"), ("vkCmdPipelineBarrier2", "SYNC-HAZARD")]
+)
+def test_the_validation_layer_would_speak(dropped, finding):
+    with lavapipe(drop=dropped) as env:
+        output = sluice(*COMBINE, "--op", "memory", env=env).stdout
+    assert "Validation" in output and (finding in output or "leaked" in output)
 
 
 def test_a_software_device_is_used_only_if_named():
@@ -40,7 +50,7 @@ def test_tensors_in_parts(op):
 def test_a_failed_allocation_has_a_cause_and_leaks_nothing(call, tmp_path):
     with lavapipe(fail=f"vkAllocateMemory {call}", report=tmp_path / "counts", discrete=1) as env:
         done = sluice(*COMBINE, env=env, status=1)
-    assert "the device is out of memory" in done.stdout + done.stderr
+    assert "the device is out of memory" in done.stdout + done.stderr and "Validation" not in done.stdout
     counts = last_counts(tmp_path / "counts")
     assert counts["allocations"] == counts["frees"] == call - 1
 
@@ -72,7 +82,7 @@ def start_up(tmp_path_factory):
 
 
 def test_start_up_makes_all_memory_and_pipelines(start_up, tmp_path):
-    errors, counts = run_model(GPU_STEPS, tmp_path / "counts")
+    errors, counts = run_model(STEPS, tmp_path / "counts")
     assert not any(errors) and counts["submits"] > start_up["submits"]
     assert counts["frees"] == counts["allocations"] == start_up["allocations"]
     assert counts["pipelines"] == start_up["pipelines"] > 0
@@ -84,6 +94,6 @@ def test_pipelines_are_recalled_and_weights_are_read_in_place(start_up):
 
 @pytest.mark.parametrize("function, count", [("vkQueueSubmit2", "submits"), ("vkWaitSemaphores", "waits")])
 def test_a_lost_device_fails_every_later_step(start_up, function, count, tmp_path):
-    errors, counts = run_model(GPU_STEPS, tmp_path / "counts", fail=f"{function} {start_up[count] + 1}")
+    errors, counts = run_model(STEPS, tmp_path / "counts", fail=f"{function} {start_up[count] + 1}")
     assert "the device was lost" in next(filter(None, errors)) and errors[-1]
     assert counts["frees"] == counts["allocations"]

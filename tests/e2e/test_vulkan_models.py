@@ -1,27 +1,30 @@
 """Models on lavapipe, against the CPU backend."""
 
 import pytest
+from gpu_steps import ARCHITECTURES, STEPS
 from harness import sluice, trained_folder
 from lavapipe import lavapipe
-from logits import FLOAT_LIMIT, GPU_STEPS, mean_error, run_engine, sluice_logits, transformers_logits, worst_error
-from tiny_models import ARCHITECTURES, tiny_file, with_weights_of
+from logits import FLOAT_LIMIT, mean_error, run_engine, sluice_logits, transformers_logits, worst_error
+from tiny_models import tiny_file, with_weights_of
 
 SETTINGS = dict(parallel=2, context=256, chunk=128)
 
 
 def on_vulkan(path, kernels, layer=None, **settings):
     with lavapipe(**layer or {}) as env:
-        run = run_engine(path, GPU_STEPS, env, devices="vulkan0", kernels=f"vulkan0={kernels}", **SETTINGS, **settings)
+        run = run_engine(
+            path, STEPS, env, devices="vulkan0", kernels=f"vulkan0={kernels}", **SETTINGS, **settings
+        )
     assert f"vulkan0 ({kernels})" in run.devices and not any(run.errors), run.errors
     return run.logits
 
 
 def on_cpu(path, **settings):
-    return sluice_logits(path, GPU_STEPS, devices="cpu", **SETTINGS, **settings)
+    return sluice_logits(path, STEPS, devices="cpu", **SETTINGS, **settings)
 
 
 @pytest.mark.parametrize("kernels", ["matrix", "plain"])
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", ARCHITECTURES.split())
 def test_architectures(name, kernels):
     assert worst_error(on_vulkan(tiny_file(name), kernels), on_cpu(tiny_file(name))) < FLOAT_LIMIT
 
@@ -30,8 +33,10 @@ def test_architectures(name, kernels):
 def test_quantised_weights_and_cache(kernels):
     """Both backends round activations to 8 bits, so the CPU's error is the measure."""
     path = tiny_file("qwen3moe", "Q4_K_M")
-    exact = transformers_logits(with_weights_of("qwen3moe", "Q4_K_M"), GPU_STEPS)
-    assert mean_error(on_vulkan(path, kernels, kv="q8_0"), exact) < 1.2 * mean_error(on_cpu(path, kv="q8_0"), exact)
+    exact = transformers_logits(with_weights_of("qwen3moe", "Q4_K_M"), STEPS)
+    assert mean_error(on_vulkan(path, kernels, kv="q8_0"), exact) < 1.2 * mean_error(
+        on_cpu(path, kv="q8_0"), exact
+    )
 
 
 @pytest.mark.parametrize("name", ["qwen3moe-fused", "llama-tied"])
@@ -50,5 +55,7 @@ def test_a_trained_model_answers(tmp_path):
     sluice("convert", trained_folder(), tmp_path / "model.gguf")
     words = "--device vulkan0 --kernels vulkan0=matrix --temp 0 -n 8 -c 128 -t 1".split()
     with lavapipe() as env:
-        answer = sluice("run", "-m", tmp_path / "model.gguf", "-p", "What is the capital of France?", *words, env=env)
-    assert "Paris" in answer.stdout
+        answer = sluice(
+            "run", "-m", tmp_path / "model.gguf", "-p", "What is the capital of France?", *words, env=env
+        )
+    assert "Paris" in answer.stdout and "Validation" not in answer.stdout

@@ -3,6 +3,7 @@
  *     LAYER_DISCRETE  if set, the device is a separate GPU
  *     LAYER_MATRICES  "M N K": the shape of cooperative products of bytes; those of F16 are at most 16 deep
  *     LAYER_FAIL      "FUNCTION N": that function fails from its Nth call on
+ *     LAYER_DROP      vkFreeMemory or vkCmdPipelineBarrier2, which then does nothing
  *     LAYER_REPORT    a file that gets a line of counts, in JSON, whenever a device is destroyed */
 #define VK_NO_PROTOTYPES
 #include <stdbool.h>
@@ -144,11 +145,16 @@ static VkResult WaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *wait,
     return lost ? VK_ERROR_DEVICE_LOST : NEXT(WaitSemaphores)(device, wait, timeout);
 }
 
+static void do_nothing(void) {}
+
 #define OFFER(function)                \
     if (!strcmp(name, "vk" #function)) \
     return (PFN_vkVoidFunction)(function)
 
 static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name) {
+    const char *dropped = getenv("LAYER_DROP");
+    if (dropped && !strcmp(name, dropped))
+        return do_nothing;
     OFFER(GetDeviceProcAddr);
     OFFER(DestroyDevice);
     OFFER(AllocateMemory);
