@@ -61,7 +61,8 @@ static bool has_extension(VkPhysicalDevice physical, const char *name) {
 static bool imports_pages(VkPhysicalDevice physical) {
     VkPhysicalDeviceExternalMemoryHostPropertiesEXT host = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT};
-    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &host};
+    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                       .pNext = &host};
     if (!has_extension(physical, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME))
         return false;
     vkGetPhysicalDeviceProperties2(physical, &all);
@@ -72,18 +73,21 @@ static bool imports_pages(VkPhysicalDevice physical) {
 static bool is_product(const VkCooperativeMatrixPropertiesKHR *p, VkComponentTypeKHR factors,
                        VkComponentTypeKHR sums, uint32_t most_k) {
     return p->scope == VK_SCOPE_SUBGROUP_KHR && !p->saturatingAccumulation && p->AType == factors &&
-           p->BType == factors && p->CType == sums && p->ResultType == sums && (p->MSize == 8 || p->MSize == 16) &&
-           (p->NSize == 8 || p->NSize == 16) && p->KSize >= 8 && p->KSize <= most_k && powerof2(p->KSize);
+           p->BType == factors && p->CType == sums && p->ResultType == sums &&
+           (p->MSize == 8 || p->MSize == 16) && (p->NSize == 8 || p->NSize == 16) && p->KSize >= 8 &&
+           p->KSize <= most_k && powerof2(p->KSize);
 }
 
 /* The largest that there is for both bytes and F16. Bytes 32 deep take more shared memory. */
 static matrix_shape choose_matrices(VkInstance instance, const adapter *a) {
     enum { MOST_SHAPES = 128 };
     VkCooperativeMatrixPropertiesKHR all[MOST_SHAPES];
-    uint32_t count = MOST_SHAPES, most_k = a->properties.limits.maxComputeSharedMemorySize >= 40 << 10 ? 32 : 16;
+    uint32_t count = MOST_SHAPES,
+             most_k = a->properties.limits.maxComputeSharedMemorySize >= 40 << 10 ? 32 : 16;
     matrix_shape best = {0};
     for (size_t i = 0; i < count; i++)
-        all[i] = (VkCooperativeMatrixPropertiesKHR){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+        all[i] =
+            (VkCooperativeMatrixPropertiesKHR){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
     PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list =
         (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)vkGetInstanceProcAddr(
             instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
@@ -93,7 +97,8 @@ static matrix_shape choose_matrices(VkInstance instance, const adapter *a) {
         for (const VkCooperativeMatrixPropertiesKHR *halves = all; halves < all + count; halves++)
             if (is_product(bytes, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR, most_k) &&
                 is_product(halves, VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, 16) &&
-                bytes->MSize == halves->MSize && bytes->NSize == halves->NSize && bytes->MSize <= a->subgroup &&
+                bytes->MSize == halves->MSize && bytes->NSize == halves->NSize &&
+                bytes->MSize <= a->subgroup &&
                 bytes->MSize * bytes->NSize * (bytes->KSize + halves->KSize) >
                     best.m * best.n * (best.byte_k + best.half_k))
                 best = (matrix_shape){bytes->MSize, bytes->NSize, bytes->KSize, halves->KSize};
@@ -106,8 +111,9 @@ static matrix_shape choose_matrices(VkInstance instance, const adapter *a) {
 }
 #endif
 
-/* Best first. Some drivers offer matrices that they emulate, or that are known to be slower than dot products:
- * software, AMD's own drivers on older GPUs, and Intel's before Xe2, the last to have subgroups of 8. */
+/* Best first. Some drivers offer matrices that they emulate, or that are known to be slower than dot
+ * products: software, AMD's own drivers on older GPUs, and Intel's before Xe2, the last to have subgroups
+ * of 8. */
 static void list_variants(adapter *a, VkDriverId driver, const VkPhysicalDeviceVulkan13Properties *v13) {
     uint32_t vendor = a->properties.vendorID;
     bool slow = a->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ||
@@ -121,7 +127,8 @@ static void list_variants(adapter *a, VkDriverId driver, const VkPhysicalDeviceV
 /* As near to 16 as the device allows: 32 on NVIDIA and RDNA, 16 on Intel and 64 on older AMD GPUs. */
 static const char *choose_subgroup(adapter *a, const VkPhysicalDeviceVulkan11Properties *v11,
                                    const VkPhysicalDeviceVulkan13Properties *v13) {
-    const VkSubgroupFeatureFlags needed = VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_CLUSTERED_BIT;
+    const VkSubgroupFeatureFlags needed =
+        VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_CLUSTERED_BIT;
     a->subgroup = MIN(MAX(16, v13->minSubgroupSize), v13->maxSubgroupSize);
     a->must_ask_for_subgroup = v13->minSubgroupSize != v13->maxSubgroupSize;
     if (a->subgroup < 8 || a->subgroup > 64 ||
@@ -138,10 +145,14 @@ static const char *examine(VkInstance instance, adapter *a) {
     feature_chain f;
     link_features(&f);
     vkGetPhysicalDeviceFeatures2(a->physical, &f.base);
-    VkPhysicalDeviceVulkan13Properties v13 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES};
-    VkPhysicalDeviceVulkan12Properties v12 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES, .pNext = &v13};
-    VkPhysicalDeviceVulkan11Properties v11 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &v12};
-    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &v11};
+    VkPhysicalDeviceVulkan13Properties v13 = {.sType =
+                                                  VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES};
+    VkPhysicalDeviceVulkan12Properties v12 = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES, .pNext = &v13};
+    VkPhysicalDeviceVulkan11Properties v11 = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &v12};
+    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                       .pNext = &v11};
     vkGetPhysicalDeviceProperties2(a->physical, &all);
     vkGetPhysicalDeviceMemoryProperties(a->physical, &a->memory);
     memcpy(a->info.identity, v11.deviceUUID, sizeof a->info.identity);
@@ -149,7 +160,8 @@ static const char *examine(VkInstance instance, adapter *a) {
     a->has_budget = has_extension(a->physical, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
     a->imports = imports_pages(a->physical);
     const char *lacks = choose_subgroup(a, &v11, &v13);
-    if (f.v12.shaderFloat16 && f.v12.shaderInt8 && f.v12.vulkanMemoryModel && f.v12.vulkanMemoryModelDeviceScope)
+    if (f.v12.shaderFloat16 && f.v12.shaderInt8 && f.v12.vulkanMemoryModel &&
+        f.v12.vulkanMemoryModelDeviceScope)
         a->matrices = choose_matrices(instance, a);
     list_variants(a, v12.driverID, &v13);
     if (limits->maxComputeSharedMemorySize < 32 << 10 || limits->maxComputeWorkGroupInvocations < 256)
@@ -165,19 +177,25 @@ static void describe(VkInstance instance, adapter *a, uint32_t index, const adap
     VkPhysicalDeviceType type = a->properties.deviceType;
     a->unified = type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU || type == VK_PHYSICAL_DEVICE_TYPE_CPU;
     a->lacks = examine(instance, a);
+    /* Intel's threads have too few registers for the largest tiles. */
+    bool software = type == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    a->threads = software || a->properties.vendorID == VENDOR_INTEL ? MIN(8 * a->subgroup, 256) : 256;
+    a->enough_groups = software ? 32 : a->unified ? 128 : 256;
     snprintf(a->info.name, sizeof a->info.name, "vulkan%u", index);
     snprintf(a->info.description, sizeof a->info.description, "%.127s", a->properties.deviceName);
     a->info.kind = SLUICE_DEVICE_GPU;
     /* An integrated GPU beside a separate one only competes with the CPU for memory bandwidth. */
-    a->info.only_if_named = a->lacks || type == VK_PHYSICAL_DEVICE_TYPE_CPU ||
-                            (!best->lacks && rank_of(type) > rank_of(best->properties.deviceType));
+    a->info.only_if_named =
+        a->lacks || software || (!best->lacks && rank_of(type) > rank_of(best->properties.deviceType));
 }
 
-bool adapters_find(VkInstance *instance, adapter adapters[MOST_ADAPTERS], uint32_t *count, sluice_fault *fault) {
+bool adapters_find(VkInstance *instance, adapter adapters[MOST_ADAPTERS], uint32_t *count,
+                   sluice_fault *fault) {
     VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                      .pApplicationName = "sluice",
                                      .apiVersion = VK_API_VERSION_1_3};
-    VkInstanceCreateInfo create = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
+    VkInstanceCreateInfo create = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                   .pApplicationInfo = &application};
     VkPhysicalDevice physical[MOST_ADAPTERS];
     uint32_t found = MOST_ADAPTERS;
     VkInstance made;
@@ -223,7 +241,8 @@ bool adapter_create_device(const adapter *a, bool matrices, const VkDeviceQueueC
     f.v12.vulkanMemoryModel = f.v12.vulkanMemoryModelDeviceScope = matrices;
 #if HAS_MATRICES
     VkPhysicalDeviceCooperativeMatrixFeaturesKHR cooperative = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR, .cooperativeMatrix = VK_TRUE};
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR,
+        .cooperativeMatrix = VK_TRUE};
     f.v13.pNext = matrices ? &cooperative : NULL;
 #endif
     VkDevice made;

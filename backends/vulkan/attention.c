@@ -49,10 +49,11 @@ static void attend(encoder *e, const sluice_attention_op *op, uint32_t spans) {
     uint64_t longest = (uint64_t)op->pages.shape[0] * PAGE_TOKENS;
     uint64_t blocks = howmany(op->window ? MIN(longest, op->window) : longest, k.keys);
     uint32_t most_splits = (uint32_t)MIN(MOST_SPLITS, blocks);
-    uint32_t splits = (uint32_t)MAX(MIN(enough_groups(e) / busy, most_splits), 1);
+    uint32_t splits = (uint32_t)MAX(MIN(e->gpu->adapter.enough_groups / busy, most_splits), 1);
 
     /* A rehearsal's covers every smaller pass: with splits, no more than enough_groups are busy. */
-    uint64_t most_rows = MIN((uint64_t)e->tokens * heads * most_splits, (uint64_t)enough_groups(e) * k.tokens);
+    uint64_t most_rows =
+        MIN((uint64_t)e->tokens * heads * most_splits, (uint64_t)e->gpu->adapter.enough_groups * k.tokens);
     sluice_tensor partial = {0};
     if (splits > 1 || !e->list)
         partial = take_scratch(e, size + 2, e->list ? e->tokens * heads * splits : (uint32_t)most_rows);
@@ -75,8 +76,11 @@ static void attend(encoder *e, const sluice_attention_op *op, uint32_t spans) {
     DISPATCH(e, k, p, (queries / k.tokens + spans) * kv_heads * splits);
     if (splits == 1)
         return;
-    merge_parameters merge = {
-        .partial = reads(e, &partial), .result = writes(e, &op->out), .heads = heads, .size = size, .splits = splits};
+    merge_parameters merge = {.partial = reads(e, &partial),
+                              .result = writes(e, &op->out),
+                              .heads = heads,
+                              .size = size,
+                              .splits = splits};
     DISPATCH(e, kernel_for(e->gpu, KERNEL_MERGE), merge, (uint64_t)e->tokens * heads);
 }
 

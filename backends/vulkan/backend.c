@@ -52,7 +52,8 @@ static bool find_adapter(gpu *g, uint32_t index, sluice_fault *fault) {
     if (found)
         g->adapter = adapters[index];
     free(adapters);
-    return found && (!g->adapter.lacks || FAIL(fault, "it lacks %s; a newer driver may help", g->adapter.lacks));
+    return found &&
+           (!g->adapter.lacks || FAIL(fault, "it lacks %s; a newer driver may help", g->adapter.lacks));
 }
 
 static bool choose_variant(gpu *g, const char *variant, sluice_fault *fault) {
@@ -60,8 +61,6 @@ static bool choose_variant(gpu *g, const char *variant, sluice_fault *fault) {
     size_t length = strcspn(name, ",");
     g->matrices = g->adapter.matrices.m && length == strlen("matrix") && !strncmp(name, "matrix", length);
     g->dot = g->matrices || (length == strlen("dot") && !strncmp(name, "dot", length));
-    /* Narrow subgroups go with few registers, which large tiles would overflow. */
-    g->threads = MIN(8 * g->adapter.subgroup, 256);
     return g->dot || !variant || !strcmp(variant, "plain") ||
            FAIL(fault, "its kernels are %s", g->adapter.info.variants);
 }

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-bool commands_begin(command_list *list, VkCommandBuffer commands, bool computes, VkCommandBufferUsageFlags usage,
-                    sluice_fault *fault) {
+bool commands_begin(command_list *list, VkCommandBuffer commands, bool computes,
+                    VkCommandBufferUsageFlags usage, sluice_fault *fault) {
     VkCommandBufferBeginInfo begin = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO, .flags = usage};
     *list = (command_list){.commands = commands, .computes = computes};
     return succeeded(vkBeginCommandBuffer(commands, &begin), "begin a command buffer", fault);
@@ -14,7 +14,8 @@ static void add_barrier(command_list *list, bool for_host) {
     VkMemoryBarrier2 barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER_2,
                                 .srcStageMask = VK_PIPELINE_STAGE_2_TRANSFER_BIT,
                                 .srcAccessMask = VK_ACCESS_2_TRANSFER_WRITE_BIT,
-                                .dstAccessMask = VK_ACCESS_2_TRANSFER_READ_BIT | VK_ACCESS_2_TRANSFER_WRITE_BIT};
+                                .dstAccessMask =
+                                    VK_ACCESS_2_TRANSFER_READ_BIT | VK_ACCESS_2_TRANSFER_WRITE_BIT};
     if (list->computes) {
         barrier.srcStageMask |= VK_PIPELINE_STAGE_2_COMPUTE_SHADER_BIT;
         barrier.srcAccessMask |= VK_ACCESS_2_SHADER_WRITE_BIT;

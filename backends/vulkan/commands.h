@@ -24,8 +24,8 @@ typedef struct {
     size_t open_count;
 } command_list;
 
-bool commands_begin(command_list *list, VkCommandBuffer commands, bool computes, VkCommandBufferUsageFlags usage,
-                    sluice_fault *fault);
+bool commands_begin(command_list *list, VkCommandBuffer commands, bool computes,
+                    VkCommandBufferUsageFlags usage, sluice_fault *fault);
 /* Announces a dispatch or a copy. */
 void commands_step(command_list *list, const memory_use *uses, size_t count);
 /* Whatever follows the list, on its queue or on the host, sees all that it wrote. */

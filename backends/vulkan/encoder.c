@@ -10,19 +10,15 @@ typedef struct {
     size_t per_token; /* where the op has a tensor with a row for each token */
 } op_entry;
 
-#define OP(name, tensor) {encode_##name, offsetof(sluice_op, name.tensor)}
-static const op_entry ops[SLUICE_OP_KINDS] = {[SLUICE_OP_EMBED] = OP(embed, out),
-                                              [SLUICE_OP_NORM] = OP(norm, x),
-                                              [SLUICE_OP_LINEAR] = OP(linear, x),
-                                              [SLUICE_OP_ROPE] = OP(rope, x),
-                                              [SLUICE_OP_KV_STORE] = OP(kv_store, k),
-                                              [SLUICE_OP_ATTENTION] = OP(attention, q),
-                                              [SLUICE_OP_ROUTE] = OP(route, logits),
-                                              [SLUICE_OP_EXPERTS] = OP(experts, x),
-                                              [SLUICE_OP_COMBINE] = OP(combine, x),
-                                              [SLUICE_OP_SLICE] = OP(slice, x),
-                                              [SLUICE_OP_CAUSAL_CONV] = OP(causal_conv, x),
-                                              [SLUICE_OP_DELTA] = OP(delta, qkv)};
+#define OP(name, tensor) \
+    { encode_##name, offsetof(sluice_op, name.tensor) }
+static const op_entry ops[SLUICE_OP_KINDS] = {
+    [SLUICE_OP_EMBED] = OP(embed, out),           [SLUICE_OP_NORM] = OP(norm, x),
+    [SLUICE_OP_LINEAR] = OP(linear, x),           [SLUICE_OP_ROPE] = OP(rope, x),
+    [SLUICE_OP_KV_STORE] = OP(kv_store, k),       [SLUICE_OP_ATTENTION] = OP(attention, q),
+    [SLUICE_OP_ROUTE] = OP(route, logits),        [SLUICE_OP_EXPERTS] = OP(experts, x),
+    [SLUICE_OP_COMBINE] = OP(combine, x),         [SLUICE_OP_SLICE] = OP(slice, x),
+    [SLUICE_OP_CAUSAL_CONV] = OP(causal_conv, x), [SLUICE_OP_DELTA] = OP(delta, qkv)};
 
 static uint32_t op_tokens(const sluice_op *op) {
     return ((const sluice_tensor *)((const char *)op + ops[op->kind].per_token))->shape[1];
@@ -44,7 +40,12 @@ bool encoder_supports(void *device, const sluice_op *op, uint64_t *scratch_bytes
 }
 
 static bool encode(gpu *g, command_list *list, bool queued, const sluice_op *op, sluice_fault *fault) {
-    encoder e = {.gpu = g, .list = list, .queued = queued, .fault = fault, .tokens = op_tokens(op), .scratch = op->scratch};
+    encoder e = {.gpu = g,
+                 .list = list,
+                 .queued = queued,
+                 .fault = fault,
+                 .tokens = op_tokens(op),
+                 .scratch = op->scratch};
     ops[op->kind].encode(&e, op);
     return !e.failed;
 }
@@ -80,20 +81,23 @@ bool accept_cache(encoder *e, const sluice_tensor *cache) {
 static stack use_tensor(encoder *e, const sluice_tensor *t, bool written) {
     if (!sluice_present(t))
         return (stack){0};
-    uint64_t row_stride = t->shape[1] > 1 ? t->stride[0] : 0, matrix_stride = t->shape[2] > 1 ? t->stride[1] : 0;
+    uint64_t row_stride = t->shape[1] > 1 ? t->stride[0] : 0,
+             matrix_stride = t->shape[2] > 1 ? t->stride[1] : 0;
     if (row_stride >= IN_PARTS || matrix_stride > UINT32_MAX)
         decline(e, "rows lie 2 GiB apart, or matrices 4 GiB");
     if (!e->list || e->failed)
         return (stack){0};
     const gpu_buffer *buffer = t->buffer;
-    uint64_t end = t->offset + (t->shape[2] - 1) * matrix_stride + (t->shape[1] - 1) * row_stride + row_bytes(t);
+    uint64_t end =
+        t->offset + (t->shape[2] - 1) * matrix_stride + (t->shape[1] - 1) * row_stride + row_bytes(t);
     e->uses[e->use_count++] = (memory_use){buffer, t->offset, end, written};
     uint64_t part = t->offset / buffer->part_bytes;
     bool in_parts = part != (end - 1) / buffer->part_bytes;
     uint64_t address = in_parts ? (uint64_t)buffer->first_entry << 48 | t->offset
                                 : buffer->parts[part].address + t->offset % buffer->part_bytes;
-    return (stack){{(uint32_t)address, (uint32_t)(address >> 32), (uint32_t)row_stride | (in_parts ? IN_PARTS : 0)},
-                   (uint32_t)matrix_stride};
+    return (stack){
+        {(uint32_t)address, (uint32_t)(address >> 32), (uint32_t)row_stride | (in_parts ? IN_PARTS : 0)},
+        (uint32_t)matrix_stride};
 }
 
 view reads(encoder *e, const sluice_tensor *tensor) {
@@ -119,7 +123,8 @@ static bool start_new_batch(encoder *e) {
     return queue_commands(e->gpu, SLUICE_QUEUE_COMPUTE, e->fault);
 }
 
-static bool dispatch_piece(encoder *e, const kernel *k, const void *parameters, uint32_t bytes, uint32_t groups) {
+static bool dispatch_piece(encoder *e, const kernel *k, const void *parameters, uint32_t bytes,
+                           uint32_t groups) {
     if (!pipelines_bind(e->gpu, e->list, k, parameters, bytes, e->fault))
         return false;
     if (e->list) {
@@ -131,7 +136,7 @@ static bool dispatch_piece(encoder *e, const kernel *k, const void *parameters, 
 
 void dispatch(encoder *e, kernel k, void *parameters, uint32_t bytes, uint64_t groups) {
     bool attends = k.name == KERNEL_ATTENTION_MATRICES || k.name == KERNEL_ATTENTION_PLAIN;
-    uint32_t most = attends ? MOST_ATTENTION_WAVES * enough_groups(e) : MOST_GROUPS_AT_ONCE;
+    uint32_t most = attends ? MOST_ATTENTION_WAVES * e->gpu->adapter.enough_groups : MOST_GROUPS_AT_ONCE;
     if (groups > UINT32_MAX)
         decline(e, "it has too many tokens for one pass");
     for (uint64_t first = 0; !e->failed && first < (e->list ? groups : 1); first += most) {
@@ -143,12 +148,7 @@ void dispatch(encoder *e, kernel k, void *parameters, uint32_t bytes, uint64_t g
 }
 
 uint64_t groups_for_rows(const encoder *e, uint32_t items, uint64_t rows) {
-    return howmany(items, e->gpu->threads) * rows;
-}
-
-/* Vulkan does not say how many processors a device has. */
-uint32_t enough_groups(const encoder *e) {
-    return e->gpu->adapter.unified ? 32 : 256;
+    return howmany(items, e->gpu->adapter.threads) * rows;
 }
 
 sluice_tensor take_scratch(encoder *e, uint32_t width, uint32_t rows) {
@@ -157,13 +157,15 @@ sluice_tensor take_scratch(encoder *e, uint32_t width, uint32_t rows) {
     e->scratch_used += roundup(stride * rows, SCRATCH_ALIGNMENT);
     if (e->list && (!buffer || e->scratch_used > (uint64_t)e->scratch.shape[1] * e->scratch.stride[0]))
         decline(e, "the op has less scratch than it needs");
-    else if (e->list && e->scratch.offset / buffer->part_bytes != (e->scratch.offset + e->scratch_used - 1) / buffer->part_bytes)
+    else if (e->list && e->scratch.offset / buffer->part_bytes !=
+                            (e->scratch.offset + e->scratch_used - 1) / buffer->part_bytes)
         decline(e, "the scratch is beyond the device's largest allocation");
     return (sluice_tensor){e->scratch.buffer, offset, SLUICE_F32, {width, rows, 1}, {stride, stride * rows}};
 }
 
 uint32_t tokens_at_a_time(const encoder *e, uint64_t bytes_per_token) {
-    uint64_t budget = MIN(MIN(memory_total(e->gpu) / 48, UINT64_C(512) << 20), memory_largest_buffer(e->gpu) / 4);
+    uint64_t budget =
+        MIN(MIN(memory_total(e->gpu) / 48, UINT64_C(512) << 20), memory_largest_buffer(e->gpu) / 4);
     return (uint32_t)MIN(e->tokens, MAX(budget / bytes_per_token, 1));
 }
 

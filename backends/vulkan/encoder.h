@@ -11,7 +11,7 @@ enum { FEW_TOKENS = 16 };
 typedef struct {
     gpu *gpu;
     command_list *list; /* NULL in a rehearsal */
-    bool queued; /* the list is the compute queue's own */
+    bool queued;        /* the list is the compute queue's own */
     sluice_fault *fault;
     bool failed;
     uint32_t tokens; /* which a rehearsal varies without changing the op's shapes */
@@ -40,16 +40,14 @@ view writes(encoder *e, const sluice_tensor *tensor);
 stack reads_stack(encoder *e, const sluice_tensor *tensor);
 stack writes_stack(encoder *e, const sluice_tensor *tensor);
 void dispatch(encoder *e, kernel k, void *parameters, uint32_t bytes, uint64_t groups);
-#define DISPATCH(e, k, parameters, groups)                                              \
-    do {                                                                                \
+#define DISPATCH(e, k, parameters, groups)                                                \
+    do {                                                                                  \
         _Static_assert(sizeof(parameters) <= MOST_PARAMETER_BYTES, "the parameters fit"); \
-        dispatch(e, k, &(parameters), sizeof(parameters), groups);                      \
+        dispatch(e, k, &(parameters), sizeof(parameters), groups);                        \
     } while (0)
 
 /* For a kernel that finds its place by item_and_row. */
 uint64_t groups_for_rows(const encoder *e, uint32_t items, uint64_t rows);
-/* Enough to occupy the whole device. */
-uint32_t enough_groups(const encoder *e);
 /* The next piece of the op's scratch, as F32. */
 sluice_tensor take_scratch(encoder *e, uint32_t width, uint32_t rows);
 /* How many tokens to take at a time, if each needs that much scratch. */

@@ -23,7 +23,8 @@ static bool are_few(const sluice_experts_op *op, uint32_t tokens) {
 static void encode_few(encoder *e, const sluice_experts_op *op) {
     uint32_t pairs = e->tokens * used_by(op);
     sluice_tensor hidden = take_scratch(e, op->gate.shape[1], pairs);
-    /* Taken even if unused: whether the two can go together depends on offsets, which a rehearsal may lack. */
+    /* Taken even if unused: whether the two can go together depends on offsets, which a rehearsal may lack.
+     */
     sluice_tensor ups = take_scratch(e, op->gate.shape[1], pairs);
     product_routing r = routing_of(op, 0, e->tokens);
     product gate = {op->x, op->gate, op->gate_bias, ABSENT, hidden, e->tokens, r};
@@ -54,7 +55,8 @@ static uint32_t products_width(const sluice_experts_op *op) {
 static uint64_t bytes_per_token(const sluice_experts_op *op) {
     uint32_t hidden = op->gate.shape[1];
     uint64_t hidden_bytes = weights_in_blocks(&op->down) ? rounded_row_bytes(hidden) : sizeof(float) * hidden;
-    return rounded_row_bytes(op->x.shape[0]) + used_by(op) * (sizeof(float) * (products_width(op) + 2) + hidden_bytes);
+    return rounded_row_bytes(op->x.shape[0]) +
+           used_by(op) * (sizeof(float) * (products_width(op) + 2) + hidden_bytes);
 }
 
 static workspace make_workspace(encoder *e, const sluice_experts_op *op, uint32_t tokens) {
@@ -76,14 +78,18 @@ static workspace make_workspace(encoder *e, const sluice_experts_op *op, uint32_
 /* The `index`th of the tensors of this shape that lie one after another in `room`. */
 static sluice_tensor within(const sluice_tensor *room, uint32_t width, uint32_t rows, uint32_t index) {
     uint64_t stride = sizeof(float) * width;
-    return (sluice_tensor){room->buffer, room->offset + stride * rows * index, SLUICE_F32, {width, rows, 1}, {stride, 0}};
+    return (sluice_tensor){
+        room->buffer, room->offset + stride * rows * index, SLUICE_F32, {width, rows, 1}, {stride, 0}};
 }
 
-static void encode_many(encoder *e, const sluice_experts_op *op, const workspace *w, uint32_t first, uint32_t count) {
+static void encode_many(encoder *e, const sluice_experts_op *op, const workspace *w, uint32_t first,
+                        uint32_t count) {
     uint32_t pairs = count * used_by(op), hidden = op->gate.shape[1];
     sluice_tensor x = some_rows(&op->x, first, count), out = some_rows(&op->out, first, count);
-    sluice_tensor residual = some_rows(&op->residual, first, count), activated = some_rows(&w->hidden, 0, pairs);
-    sluice_tensor gates = within(&w->products, hidden, pairs, 0), ups = within(&w->products, hidden, pairs, 1);
+    sluice_tensor residual = some_rows(&op->residual, first, count),
+                  activated = some_rows(&w->hidden, 0, pairs);
+    sluice_tensor gates = within(&w->products, hidden, pairs, 0),
+                  ups = within(&w->products, hidden, pairs, 1);
     product_routing r = routing_of(op, first, count);
     r.order = w->order;
     r.tiles = w->tiles;
@@ -95,11 +101,13 @@ static void encode_many(encoder *e, const sluice_experts_op *op, const workspace
     product_many(e, &(product){x, op->up, op->up_bias, ABSENT, ups, count, r}, &w->x_codes);
     product_prepare(e, &gates, &ups, op->activation, &w->hidden_codes, &activated);
     if (!sluice_present(&r.ids)) {
-        product_many(e, &(product){activated, op->down, op->down_bias, residual, out, count, r}, &w->hidden_codes);
+        product_many(e, &(product){activated, op->down, op->down_bias, residual, out, count, r},
+                     &w->hidden_codes);
         return;
     }
     sluice_tensor downs = within(&w->products, x.shape[0], pairs, 0);
-    product_many(e, &(product){activated, op->down, op->down_bias, ABSENT, downs, count, r}, &w->hidden_codes);
+    product_many(e, &(product){activated, op->down, op->down_bias, ABSENT, downs, count, r},
+                 &w->hidden_codes);
     product_sum(e, &(product){.x = downs, .residual = residual, .out = out, .tokens = count, .routing = r});
 }
 
@@ -111,7 +119,8 @@ void encode_experts(encoder *e, const sluice_op *any) {
         encode_few(e, op);
         return;
     }
-    uint32_t most = tokens_at_a_time(e, bytes_per_token(op)), even = howmany(e->tokens, howmany(e->tokens, most));
+    uint32_t most = tokens_at_a_time(e, bytes_per_token(op)),
+             even = howmany(e->tokens, howmany(e->tokens, most));
     workspace w = make_workspace(e, op, most);
     for (uint32_t first = 0; first < e->tokens; first += even)
         encode_many(e, op, &w, first, MIN(even, e->tokens - first));

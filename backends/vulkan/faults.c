@@ -34,7 +34,8 @@ static const char *cause_of(VkResult result) {
 }
 
 bool succeeded(VkResult result, const char *doing, sluice_fault *fault) {
-    return result == VK_SUCCESS || FAIL(fault, "cannot %s: %s (VkResult %d)", doing, cause_of(result), result);
+    return result == VK_SUCCESS ||
+           FAIL(fault, "cannot %s: %s (VkResult %d)", doing, cause_of(result), result);
 }
 
 void *allocate_host(size_t count, size_t size, sluice_fault *fault) {

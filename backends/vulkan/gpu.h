@@ -20,11 +20,10 @@ typedef struct {
     adapter adapter;
     VkDevice device;
     bool matrices, dot; /* the variant */
-    uint32_t threads;   /* of most workgroups */
 
     uint32_t families[SLUICE_QUEUES];
     gpu_queue *queues[SLUICE_QUEUES];
-    bool timed;           /* both queues have timestamps */
+    bool timed; /* both queues have timestamps */
     uint64_t time_origin;
     sluice_fault failure; /* of queued work, after which nothing more is done */
 

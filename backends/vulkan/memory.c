@@ -21,7 +21,8 @@ static uint32_t main_heap(const gpu *g) {
     uint32_t best = 0;
     uint64_t largest = 0;
     for (uint32_t i = 0; i < memory->memoryHeapCount; i++)
-        if (memory->memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT && memory->memoryHeaps[i].size > largest)
+        if (memory->memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT &&
+            memory->memoryHeaps[i].size > largest)
             largest = memory->memoryHeaps[best = i].size;
     return best;
 }
@@ -40,8 +41,8 @@ static bool describe(void *device, sluice_memory_info *info, sluice_fault *fault
     if (g->adapter.has_budget && !g->adapter.unified) {
         VkPhysicalDeviceMemoryBudgetPropertiesEXT now = {
             .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
-        VkPhysicalDeviceMemoryProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
-                                                 .pNext = &now};
+        VkPhysicalDeviceMemoryProperties2 all = {
+            .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &now};
         vkGetPhysicalDeviceMemoryProperties2(g->adapter.physical, &all);
         budget = MIN(budget, now.heapBudget[main_heap(g)]);
         used = MAX(used, now.heapUsage[main_heap(g)]);
@@ -54,11 +55,13 @@ static bool describe(void *device, sluice_memory_info *info, sluice_fault *fault
     return true;
 }
 
-/* Higher is better, and 0 will not do. A separate GPU's buffers never spill into the host's memory, where they
- * would be slow without anyone knowing. */
+/* Higher is better, and 0 will not do. A separate GPU's buffers never spill into the host's memory, where
+ * they would be slow without anyone knowing. */
 static int rate_type(const gpu *g, memory_kind kind, uint32_t type) {
-    const VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, cached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
-                                shared = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+    const VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
+                                cached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
+                                shared = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT |
+                                         VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
     VkMemoryType t = g->adapter.memory.memoryTypes[type];
     if (t.propertyFlags & ~(local | cached | shared))
         return 0;
@@ -90,25 +93,31 @@ static bool allocate_best_type(const gpu *g, memory_kind kind, uint32_t types, V
 }
 
 static bool importable_types(const gpu *g, const void *host, uint32_t *types, sluice_fault *fault) {
-    VkMemoryHostPointerPropertiesEXT properties = {.sType = VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
+    VkMemoryHostPointerPropertiesEXT properties = {.sType =
+                                                       VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
     PFN_vkGetMemoryHostPointerPropertiesEXT ask =
-        (PFN_vkGetMemoryHostPointerPropertiesEXT)vkGetDeviceProcAddr(g->device, "vkGetMemoryHostPointerPropertiesEXT");
-    bool ok = succeeded(ask(g->device, VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT, host, &properties),
-                        "import memory", fault);
+        (PFN_vkGetMemoryHostPointerPropertiesEXT)vkGetDeviceProcAddr(g->device,
+                                                                     "vkGetMemoryHostPointerPropertiesEXT");
+    bool ok =
+        succeeded(ask(g->device, VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT, host, &properties),
+                  "import memory", fault);
     *types &= properties.memoryTypeBits;
     return ok;
 }
 
-static bool make_buffer(const gpu *g, memory_kind kind, uint64_t bytes, VkBuffer *buffer, sluice_fault *fault) {
-    VkExternalMemoryBufferCreateInfo external = {.sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO,
-                                                 .handleTypes = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT};
+static bool make_buffer(const gpu *g, memory_kind kind, uint64_t bytes, VkBuffer *buffer,
+                        sluice_fault *fault) {
+    VkExternalMemoryBufferCreateInfo external = {
+        .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO,
+        .handleTypes = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT};
     VkBufferCreateInfo create = {
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
         .pNext = kind == IMPORTED ? &external : NULL,
         .size = roundup(bytes, sizeof(uint32_t)), /* shaders read whole words */
         .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
                  VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT,
-        .sharingMode = g->families[0] == g->families[1] ? VK_SHARING_MODE_EXCLUSIVE : VK_SHARING_MODE_CONCURRENT,
+        .sharingMode =
+            g->families[0] == g->families[1] ? VK_SHARING_MODE_EXCLUSIVE : VK_SHARING_MODE_CONCURRENT,
         .queueFamilyIndexCount = SLUICE_QUEUES,
         .pQueueFamilyIndices = g->families};
     return succeeded(vkCreateBuffer(g->device, &create, NULL, buffer), "make a buffer", fault);
@@ -121,7 +130,8 @@ static bool make_part(const gpu *g, memory_kind kind, uint64_t bytes, const void
     VkMemoryRequirements needs;
     vkGetBufferMemoryRequirements(g->device, part->buffer, &needs);
     VkImportMemoryHostPointerInfoEXT import = {.sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
-                                               .handleType = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT,
+                                               .handleType =
+                                                   VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT,
                                                .pHostPointer = (void *)host};
     VkMemoryAllocateFlagsInfo flags = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                        .pNext = host ? &import : NULL,
@@ -134,7 +144,8 @@ static bool make_part(const gpu *g, memory_kind kind, uint64_t bytes, const void
         !allocate_best_type(g, kind, needs.memoryTypeBits, &request, &part->memory, fault) ||
         !succeeded(vkBindBufferMemory(g->device, part->buffer, part->memory, 0), "bind memory", fault))
         return false;
-    VkBufferDeviceAddressInfo which = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = part->buffer};
+    VkBufferDeviceAddressInfo which = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
+                                       .buffer = part->buffer};
     part->address = vkGetBufferDeviceAddress(g->device, &which);
     return true;
 }
@@ -154,8 +165,8 @@ static void release(void *device, void *handle) {
     free(buffer);
 }
 
-static gpu_buffer *make_parts(gpu *g, memory_kind kind, uint64_t bytes, uint64_t part_bytes, const uint8_t *host,
-                              sluice_fault *fault) {
+static gpu_buffer *make_parts(gpu *g, memory_kind kind, uint64_t bytes, uint64_t part_bytes,
+                              const uint8_t *host, sluice_fault *fault) {
     uint64_t count = howmany(bytes, part_bytes);
     if (count > MOST_PARTS) {
         explain(fault, "that is more than %d of the device's largest allocation", MOST_PARTS);
@@ -167,7 +178,8 @@ static gpu_buffer *make_parts(gpu *g, memory_kind kind, uint64_t bytes, uint64_t
     *buffer = (gpu_buffer){kind == ON_DEVICE ? bytes : 0, part_bytes, (uint32_t)count, -1};
     g->allocated += buffer->counted;
     for (uint64_t i = 0, at = 0; i < count; i++, at += part_bytes)
-        if (!make_part(g, kind, MIN(part_bytes, bytes - at), host ? host + at : NULL, &buffer->parts[i], fault)) {
+        if (!make_part(g, kind, MIN(part_bytes, bytes - at), host ? host + at : NULL, &buffer->parts[i],
+                       fault)) {
             release(g, buffer);
             return NULL;
         }
@@ -188,7 +200,8 @@ static bool list_in_directory(gpu *g, gpu_buffer *buffer, sluice_fault *fault) {
     uint32_t count = buffer->part_count, end = 0;
     for (uint32_t run = 0; run < count; end++) {
         if (end == MOST_PARTS)
-            return FAIL(fault, "buffers beyond the device's largest allocation have over %d parts", MOST_PARTS);
+            return FAIL(fault, "buffers beyond the device's largest allocation have over %d parts",
+                        MOST_PARTS);
         run = g->directory_used[end] ? 0 : run + 1;
     }
     directory_entry *entries = allocate_host(count, sizeof *entries, fault);
@@ -201,7 +214,8 @@ static bool list_in_directory(gpu *g, gpu_buffer *buffer, sluice_fault *fault) {
                                        .shift = buffer->parts[i].address - i * buffer->part_bytes,
                                        .per_byte = 0.99999f / (float)buffer->part_bytes};
     }
-    bool ok = memory_write_constants(g, buffer->first_entry * sizeof *entries, entries, count * sizeof *entries, fault);
+    bool ok = memory_write_constants(g, buffer->first_entry * sizeof *entries, entries,
+                                     count * sizeof *entries, fault);
     free(entries);
     return ok;
 }
@@ -215,11 +229,12 @@ static void *allocate(void *device, sluice_buffer_kind kind, uint64_t bytes, uin
         explain(fault, "the device's largest allocation is %.1f MiB", (double)largest / (1 << 20));
         return NULL;
     }
-    gpu_buffer *buffer =
-        make_parts(g, staging ? FOR_STAGING : ON_DEVICE, bytes, bytes > largest ? largest / unit * unit : bytes, NULL, fault);
+    gpu_buffer *buffer = make_parts(g, staging ? FOR_STAGING : ON_DEVICE, bytes,
+                                    bytes > largest ? largest / unit * unit : bytes, NULL, fault);
     if (!buffer)
         return NULL;
-    if (staging ? succeeded(vkMapMemory(g->device, buffer->parts[0].memory, 0, VK_WHOLE_SIZE, 0, address), "map memory", fault)
+    if (staging ? succeeded(vkMapMemory(g->device, buffer->parts[0].memory, 0, VK_WHOLE_SIZE, 0, address),
+                            "map memory", fault)
                 : buffer->part_count == 1 || list_in_directory(g, buffer, fault))
         return buffer;
     release(g, buffer);
@@ -250,7 +265,8 @@ static bool copy(void *device, sluice_queue queue, const sluice_copy *c, sluice_
     for (uint64_t done = 0; done < c->bytes;) {
         uint64_t source = c->from_offset + done, target = c->to_offset + done;
         VkBufferCopy region = {.srcOffset = source % from->part_bytes, .dstOffset = target % to->part_bytes};
-        region.size = MIN(c->bytes - done, MIN(from->part_bytes - region.srcOffset, to->part_bytes - region.dstOffset));
+        region.size =
+            MIN(c->bytes - done, MIN(from->part_bytes - region.srcOffset, to->part_bytes - region.dstOffset));
         vkCmdCopyBuffer(list->commands, from->parts[source / from->part_bytes].buffer,
                         to->parts[target / to->part_bytes].buffer, 1, &region);
         done += region.size;

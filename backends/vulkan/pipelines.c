@@ -1,5 +1,5 @@
-/* Compiles pipelines, and keeps the driver's cache of them with the host from run to run. All have one layout:
- * push constants, and the buffer of constants. */
+/* Compiles pipelines, and keeps the driver's cache of them with the host from run to run. All have one
+ * layout: push constants, and the buffer of constants. */
 #include "pipelines.h"
 
 #include "weights.h"
@@ -41,22 +41,26 @@ static bool make_layout(const gpu *g, pipeline_store *s, sluice_fault *fault) {
     VkDescriptorSetLayoutBinding binding = {.descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
                                             .descriptorCount = 1,
                                             .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT};
-    VkDescriptorSetLayoutCreateInfo set = {
-        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO, .bindingCount = 1, .pBindings = &binding};
+    VkDescriptorSetLayoutCreateInfo set = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+                                           .bindingCount = 1,
+                                           .pBindings = &binding};
     VkPushConstantRange range = {VK_SHADER_STAGE_COMPUTE_BIT, 0, MOST_PARAMETER_BYTES};
     VkPipelineLayoutCreateInfo layout = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                          .setLayoutCount = 1,
                                          .pSetLayouts = &s->set_layout,
                                          .pushConstantRangeCount = 1,
                                          .pPushConstantRanges = &range};
-    return succeeded(vkCreateDescriptorSetLayout(g->device, &set, NULL, &s->set_layout), "make a layout", fault) &&
+    return succeeded(vkCreateDescriptorSetLayout(g->device, &set, NULL, &s->set_layout), "make a layout",
+                     fault) &&
            succeeded(vkCreatePipelineLayout(g->device, &layout, NULL, &s->layout), "make a layout", fault);
 }
 
 static bool make_set(const gpu *g, pipeline_store *s, sluice_fault *fault) {
     VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1};
-    VkDescriptorPoolCreateInfo pool = {
-        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, .maxSets = 1, .poolSizeCount = 1, .pPoolSizes = &size};
+    VkDescriptorPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                       .maxSets = 1,
+                                       .poolSizeCount = 1,
+                                       .pPoolSizes = &size};
     if (!succeeded(vkCreateDescriptorPool(g->device, &pool, NULL, &s->set_pool), "make a descriptor", fault))
         return false;
     VkDescriptorSetAllocateInfo set = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
@@ -77,15 +81,19 @@ static bool make_set(const gpu *g, pipeline_store *s, sluice_fault *fault) {
 
 static bool recall_cache(const gpu *g, pipeline_store *s, sluice_fault *fault) {
     const VkPhysicalDeviceProperties *device = &g->adapter.properties;
-    int used = snprintf(s->key, sizeof s->key, "vulkan pipelines %s %x %x %x ", g->matrices ? "matrix" : g->dot ? "dot" : "plain",
+    int used = snprintf(s->key, sizeof s->key, "vulkan pipelines %s %x %x %x ",
+                        g->matrices ? "matrix"
+                        : g->dot    ? "dot"
+                                    : "plain",
                         device->vendorID, device->deviceID, device->driverVersion);
     for (size_t i = 0; i < VK_UUID_SIZE; i++)
         used += snprintf(s->key + used, sizeof s->key - (size_t)used, "%02x", device->pipelineCacheUUID[i]);
     size_t size = g->host->recall(g->host, s->key, NULL, 0);
     void *data = size ? malloc(size) : NULL;
     s->saved_bytes = data && g->host->recall(g->host, s->key, data, size) == size ? size : 0;
-    VkPipelineCacheCreateInfo create = {
-        .sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO, .initialDataSize = s->saved_bytes, .pInitialData = data};
+    VkPipelineCacheCreateInfo create = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
+                                        .initialDataSize = s->saved_bytes,
+                                        .pInitialData = data};
     VkResult result = vkCreatePipelineCache(g->device, &create, NULL, &s->cache);
     free(data);
     return succeeded(result, "make a pipeline cache", fault);
@@ -137,7 +145,8 @@ static bool load_module(const gpu *g, kernel_name name, sluice_fault *fault) {
     VkShaderModuleCreateInfo create = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                        .codeSize = shaders[name].bytes,
                                        .pCode = shaders[name].words};
-    return *module || succeeded(vkCreateShaderModule(g->device, &create, NULL, module), "load a shader", fault);
+    return *module ||
+           succeeded(vkCreateShaderModule(g->device, &create, NULL, module), "load a shader", fault);
 }
 
 static bool compile(const gpu *g, const kernel *k, VkPipeline *pipeline, sluice_fault *fault) {
@@ -158,10 +167,11 @@ static bool compile(const gpu *g, const kernel *k, VkPipeline *pipeline, sluice_
                   .pSpecializationInfo = &constants},
         .layout = g->pipelines->layout};
     char line[128];
-    snprintf(line, sizeof line, "compile %s (format %u, alignment %u, %u threads)", shaders[k->name].name, k->format,
-             k->alignment, k->threads);
+    snprintf(line, sizeof line, "compile %s (format %u, alignment %u, %u threads)", shaders[k->name].name,
+             k->format, k->alignment, k->threads);
     g->host->log(g->host, 0, line);
-    return succeeded(vkCreateComputePipelines(g->device, g->pipelines->cache, 1, &create, NULL, pipeline), line, fault);
+    return succeeded(vkCreateComputePipelines(g->device, g->pipelines->cache, 1, &create, NULL, pipeline),
+                     line, fault);
 }
 
 static const made_pipeline *find_or_make(const gpu *g, const kernel *k, sluice_fault *fault) {
@@ -188,7 +198,8 @@ bool pipelines_bind(gpu *g, command_list *list, const kernel *k, const void *par
     if (!made || !list)
         return made;
     if (!list->has_constants)
-        vkCmdBindDescriptorSets(list->commands, VK_PIPELINE_BIND_POINT_COMPUTE, s->layout, 0, 1, &s->set, 0, NULL);
+        vkCmdBindDescriptorSets(list->commands, VK_PIPELINE_BIND_POINT_COMPUTE, s->layout, 0, 1, &s->set, 0,
+                                NULL);
     list->has_constants = true;
     vkCmdBindPipeline(list->commands, VK_PIPELINE_BIND_POINT_COMPUTE, made->pipeline);
     vkCmdPushConstants(list->commands, s->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, bytes, parameters);

@@ -40,7 +40,7 @@ typedef struct {
 
 /* With the device's usual workgroup, and no other constants yet. */
 static inline kernel kernel_for(const gpu *g, kernel_name name) {
-    return (kernel){.name = name, .threads = g->threads, .subgroup = g->adapter.subgroup};
+    return (kernel){.name = name, .threads = g->adapter.threads, .subgroup = g->adapter.subgroup};
 }
 
 bool pipelines_open(gpu *g, sluice_fault *fault);

@@ -18,10 +18,10 @@ static routing route_by(encoder *e, const product_routing *r) {
 /* More threads to a row make more workgroups, but each of those rounds all the activations again. */
 static uint32_t choose_lanes(const encoder *e, const product *m, uint64_t rows, uint32_t places, bool gated) {
     bool blocks = weights_in_blocks(&m->weight);
-    uint32_t threads = e->gpu->threads, lanes = CLUSTER;
+    uint32_t threads = e->gpu->adapter.threads, lanes = CLUSTER;
     uint64_t items = blocks ? (uint64_t)m->x.shape[0] / SLICE * places : m->x.shape[0] / 4;
     uint64_t most = MIN(items, MIN(blocks ? MOST_BLOCK_LANES : threads, threads >> gated));
-    while (2 * lanes <= most && rows * lanes < (uint64_t)enough_groups(e) * threads)
+    while (2 * lanes <= most && rows * lanes < (uint64_t)e->gpu->adapter.enough_groups * threads)
         lanes *= 2;
     return lanes;
 }
@@ -60,11 +60,17 @@ bool product_can_gate(const sluice_tensor *gate, const sluice_tensor *up) {
 
 void product_few_gated(encoder *e, const product *m, const sluice_tensor *up, const sluice_tensor *up_bias,
                        uint32_t activation) {
-    dispatch_vector(e, m, (vector_parameters){.extra = reads(e, up_bias), .second = reads_stack(e, up), .how = VECTOR_GATED | activation << 8});
+    dispatch_vector(e, m,
+                    (vector_parameters){.extra = reads(e, up_bias),
+                                        .second = reads_stack(e, up),
+                                        .how = VECTOR_GATED | activation << 8});
 }
 
 void product_few_summed(encoder *e, const product *m) {
-    dispatch_vector(e, m, (vector_parameters){.extra = reads(e, &m->residual), .second = reads_stack(e, &m->routing.weights), .how = VECTOR_SUMMED});
+    dispatch_vector(e, m,
+                    (vector_parameters){.extra = reads(e, &m->residual),
+                                        .second = reads_stack(e, &m->routing.weights),
+                                        .how = VECTOR_SUMMED});
 }
 
 /* Many tokens. */
@@ -92,15 +98,18 @@ void product_prepare(encoder *e, const sluice_tensor *x, const sluice_tensor *up
 
 /* A tile has half as many rows and columns as its workgroup has threads. */
 static uint32_t small_tile(const gpu *g) {
-    return MAX(MAX(g->threads / 4, g->adapter.subgroup), 32);
+    return MAX(MAX(g->adapter.threads / 4, g->adapter.subgroup), 32);
 }
 
 /* Large tiles unpack each weight for more tokens. They pay if they are mostly full and occupy the device. */
 static uint32_t choose_tile(const encoder *e, const product_routing *r, uint32_t tokens, uint32_t rows) {
-    uint32_t large = e->gpu->threads / 2, small = small_tile(e->gpu);
+    uint32_t large = e->gpu->adapter.threads / 2, small = small_tile(e->gpu);
     if (sluice_present(&r->ids))
         return (uint64_t)tokens * used_of(r) > (uint64_t)r->experts * small ? large : small;
-    return tokens > small && (uint64_t)howmany(tokens, large) * howmany(rows, large) >= enough_groups(e) / 2 ? large : small;
+    return tokens > small && (uint64_t)howmany(tokens, large) * howmany(rows, large) >=
+                                 e->gpu->adapter.enough_groups / 2
+               ? large
+               : small;
 }
 
 uint32_t product_most_tiles(const encoder *e, uint32_t pairs, uint32_t experts) {
@@ -134,7 +143,8 @@ static kernel tile_kernel(const gpu *g, const sluice_tensor *weight, uint32_t ti
 void product_many(encoder *e, const product *m, const rounded *codes) {
     const product_routing *r = &m->routing;
     bool blocks = weights_in_blocks(&m->weight);
-    uint32_t rows = m->weight.shape[1], tile = choose_tile(e, r, m->tokens, rows), pairs = m->tokens * used_of(r);
+    uint32_t rows = m->weight.shape[1], tile = choose_tile(e, r, m->tokens, rows),
+             pairs = m->tokens * used_of(r);
     tile_parameters p = {.x = reads(e, blocks ? &codes->codes : &m->x),
                          .scales = reads(e, blocks ? &codes->scales : &ABSENT),
                          .order = reads(e, &r->order),

@@ -35,7 +35,8 @@ typedef struct {
 
 rounded rounded_scratch(encoder *e, uint32_t width, uint32_t rows);
 uint64_t rounded_row_bytes(uint32_t width);
-/* Takes x, or the activation of x and `up` if that is present, to `floats` if those are, or else to `codes`. */
+/* Takes x, or the activation of x and `up` if that is present, to `floats` if those are, or else to `codes`.
+ */
 void product_prepare(encoder *e, const sluice_tensor *x, const sluice_tensor *up, uint32_t activation,
                      const rounded *codes, const sluice_tensor *floats);
 /* The most rows that a routing's `tiles` need. */

@@ -1,12 +1,18 @@
-/* The queues and timestamps extensions. Work gathers in a ring of command buffers, and is submitted in batches:
- * at a signal, or once there is enough to keep the device busy. Each queue has two timeline semaphores, which
- * count its tickets and its batches. */
+/* The queues and timestamps extensions. Work gathers in a ring of command buffers, and is submitted in
+ * batches: at a signal, or once there is enough to keep the device busy. Each queue has two timeline
+ * semaphores, which count its tickets and its batches. */
 #include "gpu.h"
 
 #include <stdlib.h>
 #include <time.h>
 
-enum { RING = 128, MOST_WAITING = 16, ENOUGH_STEPS = 48, QUERIES = 2 * SLUICE_TIMED_TICKETS, MOST_FAMILIES = 16 };
+enum {
+    RING = 128,
+    MOST_WAITING = 16,
+    ENOUGH_STEPS = 48,
+    QUERIES = 2 * SLUICE_TIMED_TICKETS,
+    MOST_FAMILIES = 16
+};
 /* Waking a sleeping thread takes about as long as a layer of a decode step. */
 static const double SPIN_SECONDS = 0.02;
 
@@ -61,8 +67,9 @@ static bool open_queue(gpu *g, sluice_queue which, uint32_t index, uint32_t time
         !succeeded(vkCreateQueryPool(g->device, &times, NULL, &q->times), "make timestamps", fault) ||
         !succeeded(vkCreateCommandPool(g->device, &pool, NULL, &q->pool), "make a command pool", fault))
         return false;
-    VkCommandBufferAllocateInfo ring = {
-        .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, .commandPool = q->pool, .commandBufferCount = RING};
+    VkCommandBufferAllocateInfo ring = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                        .commandPool = q->pool,
+                                        .commandBufferCount = RING};
     return succeeded(vkAllocateCommandBuffers(g->device, &ring, q->ring), "make command buffers", fault);
 }
 
@@ -73,7 +80,8 @@ bool queues_open(gpu *g, sluice_fault *fault) {
     VkQueueFamilyProperties families[MOST_FAMILIES];
     uint32_t count = MOST_FAMILIES;
     vkGetPhysicalDeviceQueueFamilyProperties(g->adapter.physical, &count, families);
-    uint32_t compute = find_family(families, count, computing, graphics, find_family(families, count, computing, 0, 0));
+    uint32_t compute =
+        find_family(families, count, computing, graphics, find_family(families, count, computing, 0, 0));
     uint32_t transfer = find_family(families, count, VK_QUEUE_TRANSFER_BIT, graphics | computing, compute);
     uint32_t second = transfer == compute && families[compute].queueCount > 1;
     g->families[SLUICE_QUEUE_COMPUTE] = compute;
@@ -88,7 +96,8 @@ bool queues_open(gpu *g, sluice_fault *fault) {
                                               .queueCount = 1 + second,
                                               .pQueuePriorities = priorities};
     uint32_t time_bits = MIN(families[compute].timestampValidBits, families[transfer].timestampValidBits);
-    return adapter_create_device(&g->adapter, g->matrices, queues, transfer == compute ? 1 : 2, &g->device, fault) &&
+    return adapter_create_device(&g->adapter, g->matrices, queues, transfer == compute ? 1 : 2, &g->device,
+                                 fault) &&
            open_queue(g, SLUICE_QUEUE_COMPUTE, 0, time_bits, fault) &&
            open_queue(g, SLUICE_QUEUE_TRANSFER, second, time_bits, fault);
 }
@@ -116,12 +125,13 @@ static bool await(gpu *g, VkSemaphore semaphore, uint64_t value) {
                                 .semaphoreCount = 1,
                                 .pSemaphores = &semaphore,
                                 .pValues = &value};
-    return !value || succeeded(vkWaitSemaphores(g->device, &wait, UINT64_MAX), "wait for the device", &g->failure);
+    return !value ||
+           succeeded(vkWaitSemaphores(g->device, &wait, UINT64_MAX), "wait for the device", &g->failure);
 }
 
 static void add_waiting(gpu_queue *q, VkCommandBuffer commands, uint32_t steps) {
-    q->waiting[q->waiting_count++] =
-        (VkCommandBufferSubmitInfo){.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_SUBMIT_INFO, .commandBuffer = commands};
+    q->waiting[q->waiting_count++] = (VkCommandBufferSubmitInfo){
+        .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_SUBMIT_INFO, .commandBuffer = commands};
     q->waiting_steps += steps;
 }
 
@@ -200,7 +210,8 @@ static bool signal_queue(void *device, sluice_queue queue, uint64_t *ticket, slu
     *ticket = q->last_ticket + 1;
     if (g->timed && await(g, q->tickets, *ticket - MIN(*ticket, QUERIES))) {
         vkResetQueryPool(g->device, q->times, *ticket % QUERIES, 1);
-        vkCmdWriteTimestamp2(list->commands, VK_PIPELINE_STAGE_2_ALL_COMMANDS_BIT, q->times, *ticket % QUERIES);
+        vkCmdWriteTimestamp2(list->commands, VK_PIPELINE_STAGE_2_ALL_COMMANDS_BIT, q->times,
+                             *ticket % QUERIES);
     }
     if (!*g->failure.message)
         submit(g, queue, true);
@@ -239,13 +250,14 @@ static bool order(void *device, sluice_queue queue, uint64_t ticket_of_other, sl
     return healthy(g, fault);
 }
 
-static bool reached_at(void *device, sluice_queue queue, uint64_t ticket, double *seconds, sluice_fault *fault) {
+static bool reached_at(void *device, sluice_queue queue, uint64_t ticket, double *seconds,
+                       sluice_fault *fault) {
     gpu *g = device;
     const gpu_queue *q = g->queues[queue];
     uint64_t ticks;
     if (!healthy(g, fault) ||
-        !succeeded(vkGetQueryPoolResults(g->device, q->times, ticket % QUERIES, 1, sizeof ticks, &ticks, sizeof ticks,
-                                         VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+        !succeeded(vkGetQueryPoolResults(g->device, q->times, ticket % QUERIES, 1, sizeof ticks, &ticks,
+                                         sizeof ticks, VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
                    "read a timestamp", fault))
         return false;
     /* From the first that is read, since a double cannot hold the nanoseconds of a calendar's clock. */

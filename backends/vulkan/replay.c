@@ -23,8 +23,9 @@ static bool fill(gpu *g, recording *r, const sluice_op *ops, size_t count, sluic
                                     .queueFamilyIndex = g->families[SLUICE_QUEUE_COMPUTE]};
     if (!succeeded(vkCreateCommandPool(g->device, &pool, NULL, &r->pool), "make a command pool", fault))
         return false;
-    VkCommandBufferAllocateInfo one = {
-        .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, .commandPool = r->pool, .commandBufferCount = 1};
+    VkCommandBufferAllocateInfo one = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                       .commandPool = r->pool,
+                                       .commandBufferCount = 1};
     command_list list;
     if (!succeeded(vkAllocateCommandBuffers(g->device, &one, &r->commands), "make a command buffer", fault) ||
         !commands_begin(&list, r->commands, true, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT, fault))

@@ -26,7 +26,7 @@ void encode_norm(encoder *e, const sluice_op *any) {
 
 /* For a kernel that gives each to a subgroup. */
 static uint64_t groups_for_heads(const encoder *e, uint32_t heads) {
-    return howmany((uint64_t)e->tokens * heads, e->gpu->threads / e->gpu->adapter.subgroup);
+    return howmany((uint64_t)e->tokens * heads, e->gpu->adapter.threads / e->gpu->adapter.subgroup);
 }
 
 void encode_rope(encoder *e, const sluice_op *any) {
@@ -43,7 +43,8 @@ void encode_rope(encoder *e, const sluice_op *any) {
     DISPATCH(e, kernel_for(e->gpu, KERNEL_ROPE), p, groups_for_heads(e, p.heads));
 }
 
-static void store(encoder *e, const sluice_tensor *x, const sluice_tensor *slots, const sluice_tensor *cache) {
+static void store(encoder *e, const sluice_tensor *x, const sluice_tensor *slots,
+                  const sluice_tensor *cache) {
     if (!accept_cache(e, cache))
         return;
     kv_store_parameters p = {.x = reads(e, x),
@@ -52,7 +53,8 @@ static void store(encoder *e, const sluice_tensor *x, const sluice_tensor *slots
                              .heads = cache->shape[1] / SLUICE_PAGE_TOKENS,
                              .size = cache->shape[0],
                              .quantised = cache->format == SLUICE_Q8_0};
-    DISPATCH(e, kernel_for(e->gpu, KERNEL_KV_STORE), p, groups_for_rows(e, p.heads * howmany(p.size, 4), e->tokens));
+    DISPATCH(e, kernel_for(e->gpu, KERNEL_KV_STORE), p,
+             groups_for_rows(e, p.heads * howmany(p.size, 4), e->tokens));
 }
 
 void encode_kv_store(encoder *e, const sluice_op *any) {

@@ -11,7 +11,8 @@ typedef struct {
 #define FLOAT_NUMBERS(name, NAME, id, bytes) [id] = {1, bytes, 0, SLICE, 0, 0},
 #define BLOCK_NUMBERS(name, NAME, id, block, bytes, header, group, top, centre, offsets) \
     [id] = {block, bytes, header, group, centre, offsets},
-static const format_numbers formats[FORMAT_ID_LIMIT] = {FLOAT_FORMATS(FLOAT_NUMBERS) BLOCK_FORMATS(BLOCK_NUMBERS)};
+static const format_numbers formats[FORMAT_ID_LIMIT] = {FLOAT_FORMATS(FLOAT_NUMBERS)
+                                                            BLOCK_FORMATS(BLOCK_NUMBERS)};
 
 typedef struct {
     const uint8_t *values;
@@ -20,16 +21,18 @@ typedef struct {
     uint32_t users[2];
 } codebook;
 
-#define BOOK(name, per_word, ...) {name, sizeof(name), per_word, {__VA_ARGS__}}
-static const codebook codebooks[] = {BOOK(iq1_codebook, 4, FORMAT_IQ1_S, FORMAT_IQ1_M),
-                                     BOOK(iq2_xxs_codebook, 4, FORMAT_IQ2_XXS),
-                                     BOOK(iq2_xs_codebook, 4, FORMAT_IQ2_XS),
-                                     BOOK(iq2_s_codebook, 4, FORMAT_IQ2_S),
-                                     BOOK(iq3_xxs_codebook, 4, FORMAT_IQ3_XXS),
-                                     BOOK(iq3_s_codebook, 4, FORMAT_IQ3_S),
-                                     BOOK(iq2_kl_codebook, 1, FORMAT_IQ2_KL),
-                                     BOOK(iq4_codebook, 1, FORMAT_IQ4_NL, FORMAT_IQ4_XS),
-                                     BOOK(fp4_codebook, 1, FORMAT_MXFP4, FORMAT_NVFP4)};
+#define BOOK(name, per_word, ...)       \
+    {                                   \
+        name, sizeof(name), per_word, { \
+            __VA_ARGS__                 \
+        }                               \
+    }
+static const codebook codebooks[] = {
+    BOOK(iq1_codebook, 4, FORMAT_IQ1_S, FORMAT_IQ1_M), BOOK(iq2_xxs_codebook, 4, FORMAT_IQ2_XXS),
+    BOOK(iq2_xs_codebook, 4, FORMAT_IQ2_XS),           BOOK(iq2_s_codebook, 4, FORMAT_IQ2_S),
+    BOOK(iq3_xxs_codebook, 4, FORMAT_IQ3_XXS),         BOOK(iq3_s_codebook, 4, FORMAT_IQ3_S),
+    BOOK(iq2_kl_codebook, 1, FORMAT_IQ2_KL),           BOOK(iq4_codebook, 1, FORMAT_IQ4_NL, FORMAT_IQ4_XS),
+    BOOK(fp4_codebook, 1, FORMAT_MXFP4, FORMAT_NVFP4)};
 
 bool weights_known(uint32_t format) {
     return format < FORMAT_ID_LIMIT && formats[format].block;
@@ -94,7 +97,8 @@ bool weights_upload_codebooks(gpu *g, sluice_fault *fault) {
             next[i / book->per_word] |= (uint32_t)book->values[i] << i % book->per_word * 8;
         next += book->count / book->per_word;
     }
-    g->constants = memory_table.allocate(g, SLUICE_BUFFER_DEVICE, directory + count * sizeof *words, 0, NULL, fault);
+    g->constants =
+        memory_table.allocate(g, SLUICE_BUFFER_DEVICE, directory + count * sizeof *words, 0, NULL, fault);
     bool ok = g->constants && memory_write_constants(g, directory, words, count * sizeof *words, fault);
     free(words);
     return ok;

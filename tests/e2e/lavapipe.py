@@ -23,7 +23,9 @@ def lavapipe(subgroup=8, **layer):
         yield {
             "VK_DRIVER_FILES": DRIVER,
             "VK_LAYER_PATH": f"{BUILD}/tests/vulkan:{folder}",
-            "VK_INSTANCE_LAYERS": "VK_LAYER_SLUICE_test:VK_LAYER_KHRONOS_validation",
+            # lavapipe runs the matrices of other GPUs, but does not list them, which validation would notice.
+            "VK_INSTANCE_LAYERS": "VK_LAYER_SLUICE_test"
+            + ("matrices" not in layer) * ":VK_LAYER_KHRONOS_validation",
             "VK_LAYER_VALIDATE_SYNC": 1,
             "VK_LAYER_REPORT_FLAGS": "error,warn",
             "LP_NUM_THREADS": 1,

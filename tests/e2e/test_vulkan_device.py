@@ -22,12 +22,12 @@ def test_without_a_driver_the_cpu_still_runs():
 
 
 @pytest.mark.parametrize(
-    "dropped, finding", [("vkFreeMemory", "has not been destroyed"), ("vkCmdPipelineBarrier2", "SYNC-HAZARD")]
+    "dropped, finding", [("vkFreeMemory", "vkDestroyDevice"), ("vkCmdPipelineBarrier2", "SYNC-HAZARD")]
 )
 def test_the_validation_layer_would_speak(dropped, finding):
     with lavapipe(drop=dropped) as env:
         output = sluice(*COMBINE, "--op", "memory", env=env).stdout
-    assert "Validation" in output and (finding in output or "leaked" in output)
+    assert "Validation" in output and finding in output
 
 
 def test_a_software_device_is_used_only_if_named():

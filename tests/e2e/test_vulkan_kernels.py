@@ -36,3 +36,20 @@ def test_experts_of_mixed_formats():
 @pytest.mark.parametrize("kernels", ["matrix", "plain"])
 def test_attention(kernels):
     check(kernels, "--op", "attention")
+
+
+@pytest.mark.parametrize("kernels, layer", [("dot", {}), ("matrix", dict(matrices="8 16 32"))])
+def test_the_tiles_of_a_separate_gpu(kernels, layer):
+    check(kernels, "--op", "experts", "--type", "Q2_K", discrete=1, **layer)
+
+
+def test_attention_in_the_matrices_of_a_separate_gpu():
+    check("matrix", "--op", "attention", "--quick", discrete=1, matrices="8 16 32")
+
+
+@pytest.mark.parametrize(
+    "op, flags", [("norm", []), ("rope", []), ("route", []), ("experts", ["--type", "F32"])]
+)
+def test_subgroups_of_16(op, flags):
+    """At this width lavapipe crashes in compiling the other kernels, and at larger ones it drops lanes."""
+    check("plain", "--op", op, "--quick", *flags, subgroup=16)

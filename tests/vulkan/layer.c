@@ -36,12 +36,15 @@ static long number(const char *variable, int index) {
 static bool fails(const char *function, long calls_before) {
     const char *wanted = getenv("LAYER_FAIL");
     size_t length = strlen(function);
-    return wanted && !strncmp(wanted, function, length) && calls_before + 1 >= strtol(wanted + length, NULL, 10);
+    return wanted && !strncmp(wanted, function, length) &&
+           calls_before + 1 >= strtol(wanted + length, NULL, 10);
 }
 
-static VkResult CreateInstance(const VkInstanceCreateInfo *create, const VkAllocationCallbacks *allocator, VkInstance *instance) {
+static VkResult CreateInstance(const VkInstanceCreateInfo *create, const VkAllocationCallbacks *allocator,
+                               VkInstance *instance) {
     VkLayerInstanceCreateInfo *link = (VkLayerInstanceCreateInfo *)create->pNext;
-    while (link->sType != VK_STRUCTURE_TYPE_LOADER_INSTANCE_CREATE_INFO || link->function != VK_LAYER_LINK_INFO)
+    while (link->sType != VK_STRUCTURE_TYPE_LOADER_INSTANCE_CREATE_INFO ||
+           link->function != VK_LAYER_LINK_INFO)
         link = (VkLayerInstanceCreateInfo *)link->pNext;
     next_of_instance = link->u.pLayerInfo->pfnNextGetInstanceProcAddr;
     link->u.pLayerInfo = link->u.pLayerInfo->pNext;
@@ -51,13 +54,15 @@ static VkResult CreateInstance(const VkInstanceCreateInfo *create, const VkAlloc
     return result;
 }
 
-static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *create, const VkAllocationCallbacks *allocator, VkDevice *device) {
+static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *create,
+                             const VkAllocationCallbacks *allocator, VkDevice *device) {
     VkLayerDeviceCreateInfo *link = (VkLayerDeviceCreateInfo *)create->pNext;
     while (link->sType != VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO || link->function != VK_LAYER_LINK_INFO)
         link = (VkLayerDeviceCreateInfo *)link->pNext;
     next_of_device = link->u.pLayerInfo->pfnNextGetDeviceProcAddr;
     link->u.pLayerInfo = link->u.pLayerInfo->pNext;
-    return fails("vkCreateDevice", 0) ? VK_ERROR_INITIALIZATION_FAILED : OF_INSTANCE(CreateDevice)(physical, create, allocator, device);
+    return fails("vkCreateDevice", 0) ? VK_ERROR_INITIALIZATION_FAILED
+                                      : OF_INSTANCE(CreateDevice)(physical, create, allocator, device);
 }
 
 #define NEXT(name) ((PFN_vk##name)next_of_device(device, "vk" #name))
@@ -66,8 +71,11 @@ static void DestroyDevice(VkDevice device, const VkAllocationCallbacks *allocato
     const char *path = getenv("LAYER_REPORT");
     FILE *report = path ? fopen(path, "ae") : NULL;
     if (report) {
-        fprintf(report, "{\"allocations\": %ld, \"imports\": %ld, \"frees\": %ld, \"pipelines\": %ld, \"submits\": %ld, \"waits\": %ld, \"recalled\": %zu}\n",
-                counts.allocations, counts.imports, counts.frees, counts.pipelines, counts.submits, counts.waits, counts.recalled);
+        fprintf(report,
+                "{\"allocations\": %ld, \"imports\": %ld, \"frees\": %ld, \"pipelines\": %ld, \"submits\": "
+                "%ld, \"waits\": %ld, \"recalled\": %zu}\n",
+                counts.allocations, counts.imports, counts.frees, counts.pipelines, counts.submits,
+                counts.waits, counts.recalled);
         fclose(report);
     }
     NEXT(DestroyDevice)(device, allocator);
@@ -85,11 +93,13 @@ static void GetPhysicalDeviceProperties2(VkPhysicalDevice physical, VkPhysicalDe
     OF_INSTANCE(GetPhysicalDeviceProperties2)(physical, properties);
     for (VkBaseOutStructure *part = properties->pNext; part; part = part->pNext)
         if (part->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES && getenv("LAYER_LARGEST"))
-            ((VkPhysicalDeviceVulkan11Properties *)part)->maxMemoryAllocationSize = number("LAYER_LARGEST", 0);
+            ((VkPhysicalDeviceVulkan11Properties *)part)->maxMemoryAllocationSize =
+                number("LAYER_LARGEST", 0);
 }
 
 #ifdef VK_KHR_cooperative_matrix
-static VkResult GetPhysicalDeviceCooperativeMatrixPropertiesKHR(VkPhysicalDevice physical, uint32_t *count, VkCooperativeMatrixPropertiesKHR *shapes) {
+static VkResult GetPhysicalDeviceCooperativeMatrixPropertiesKHR(VkPhysicalDevice physical, uint32_t *count,
+                                                                VkCooperativeMatrixPropertiesKHR *shapes) {
     VkResult result = OF_INSTANCE(GetPhysicalDeviceCooperativeMatrixPropertiesKHR)(physical, count, shapes);
     for (uint32_t i = 0; shapes && getenv("LAYER_MATRICES") && i < *count; i++) {
         long k = number("LAYER_MATRICES", 2);
@@ -101,7 +111,8 @@ static VkResult GetPhysicalDeviceCooperativeMatrixPropertiesKHR(VkPhysicalDevice
 }
 #endif
 
-static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *request, const VkAllocationCallbacks *allocator, VkDeviceMemory *memory) {
+static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *request,
+                               const VkAllocationCallbacks *allocator, VkDeviceMemory *memory) {
     if (fails("vkAllocateMemory", counts.allocations) ||
         (getenv("LAYER_LARGEST") && request->allocationSize > (uint64_t)number("LAYER_LARGEST", 0)))
         return VK_ERROR_OUT_OF_DEVICE_MEMORY;
@@ -117,12 +128,15 @@ static void FreeMemory(VkDevice device, VkDeviceMemory memory, const VkAllocatio
     NEXT(FreeMemory)(device, memory, allocator);
 }
 
-static VkResult CreatePipelineCache(VkDevice device, const VkPipelineCacheCreateInfo *create, const VkAllocationCallbacks *allocator, VkPipelineCache *cache) {
+static VkResult CreatePipelineCache(VkDevice device, const VkPipelineCacheCreateInfo *create,
+                                    const VkAllocationCallbacks *allocator, VkPipelineCache *cache) {
     counts.recalled = create->initialDataSize;
     return NEXT(CreatePipelineCache)(device, create, allocator, cache);
 }
 
-static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count, const VkComputePipelineCreateInfo *create, const VkAllocationCallbacks *allocator, VkPipeline *pipelines) {
+static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
+                                       const VkComputePipelineCreateInfo *create,
+                                       const VkAllocationCallbacks *allocator, VkPipeline *pipelines) {
     if (fails("vkCreateComputePipelines", counts.pipelines++))
         return VK_ERROR_OUT_OF_HOST_MEMORY;
     return NEXT(CreateComputePipelines)(device, cache, count, create, allocator, pipelines);
@@ -179,7 +193,8 @@ static PFN_vkVoidFunction GetInstanceProcAddr(VkInstance instance, const char *n
     return next_of_instance ? next_of_instance(instance, name) : NULL;
 }
 
-__attribute__((visibility("default"))) VkResult vkNegotiateLoaderLayerInterfaceVersion(VkNegotiateLayerInterface *pVersionStruct) {
+__attribute__((visibility("default"))) VkResult
+vkNegotiateLoaderLayerInterfaceVersion(VkNegotiateLayerInterface *pVersionStruct) {
     pVersionStruct->pfnGetInstanceProcAddr = GetInstanceProcAddr;
     pVersionStruct->pfnGetDeviceProcAddr = GetDeviceProcAddr;
     pVersionStruct->pfnGetPhysicalDeviceProcAddr = NULL;

@@ -13,25 +13,25 @@
 #endif
 
 /* X(constant id, name in C, name in GLSL). Those that a kernel does not use are 0. */
-#define EACH_SETTING(X)                                                                           \
-    X(0, threads, THREADS)       /* of a workgroup */                                             \
-    X(1, subgroup, SUBGROUP)     /* threads of a subgroup */                                      \
-    X(2, format, FORMAT)         /* of the weights; then its numbers from the list of formats */  \
-    X(3, block, BLOCK_WEIGHTS)                                                                    \
-    X(4, block_bytes, BLOCK_BYTES)                                                                \
-    X(5, header, HEADER_BYTES)                                                                    \
-    X(6, group, GROUP)                                                                            \
-    X(7, centre, CENTRE)                                                                          \
-    X(8, offsets, OFFSETS)                                                                        \
-    X(9, codebook_at, CODEBOOK_AT)                                                                \
-    X(10, codebook_words, CODEBOOK_WORDS)                                                         \
-    X(11, alignment, ALIGNMENT)  /* in bytes, of every block of weights or row of a cache */      \
-    X(12, dot, DOT)              /* 1 to use the instruction for dot products of bytes */         \
-    X(13, tokens, TOKENS)        /* that are taken at once: also queries, or taps */ \
-    X(14, head, HEAD)            /* the head size, rounded up to a power of two */                \
-    X(15, keys, KEYS)            /* that attention takes at a time */                             \
-    X(16, matrix_m, MATRIX_M)    /* a cooperative product is M x K times K x N */                 \
-    X(17, matrix_n, MATRIX_N)                                                                     \
+#define EACH_SETTING(X)                                                                      \
+    X(0, threads, THREADS)   /* of a workgroup */                                            \
+    X(1, subgroup, SUBGROUP) /* threads of a subgroup */                                     \
+    X(2, format, FORMAT)     /* of the weights; then its numbers from the list of formats */ \
+    X(3, block, BLOCK_WEIGHTS)                                                               \
+    X(4, block_bytes, BLOCK_BYTES)                                                           \
+    X(5, header, HEADER_BYTES)                                                               \
+    X(6, group, GROUP)                                                                       \
+    X(7, centre, CENTRE)                                                                     \
+    X(8, offsets, OFFSETS)                                                                   \
+    X(9, codebook_at, CODEBOOK_AT)                                                           \
+    X(10, codebook_words, CODEBOOK_WORDS)                                                    \
+    X(11, alignment, ALIGNMENT) /* in bytes, of every block of weights or row of a cache */  \
+    X(12, dot, DOT)             /* 1 to use the instruction for dot products of bytes */     \
+    X(13, tokens, TOKENS)       /* that are taken at once: also queries, or taps */          \
+    X(14, head, HEAD)           /* the head size, rounded up to a power of two */            \
+    X(15, keys, KEYS)           /* that attention takes at a time */                         \
+    X(16, matrix_m, MATRIX_M)   /* a cooperative product is M x K times K x N */             \
+    X(17, matrix_n, MATRIX_N)                                                                \
     X(18, matrix_k, MATRIX_K)
 
 #define SLICE 32        /* weights that a thread unpacks at once, and activations that share a scale */
@@ -153,8 +153,8 @@ RECORD(routing) {
     uint32_t used;
 };
 
-#define VECTOR_PLAIN 0u /* a row of results for each pair, plus the residual in `extra` */
-#define VECTOR_GATED 1u /* the activation of that and of the product with `second`, whose bias is `extra` */
+#define VECTOR_PLAIN 0u  /* a row of results for each pair, plus the residual in `extra` */
+#define VECTOR_GATED 1u  /* the activation of that and of the product with `second`, whose bias is `extra` */
 #define VECTOR_SUMMED 2u /* x has a row for each pair; adds a token's up with the weights in `second` */
 RECORD(vector_parameters) {
     uint32_t first_group;
@@ -165,7 +165,8 @@ RECORD(vector_parameters) {
     uint32_t how; /* a byte each: the mode, the activation, and the logarithm of the threads for each row */
 };
 
-/* Of `x` alone, or of the activation of `x` and `up`. Gives codes and scales, or floats if `result` is there. */
+/* Of `x` alone, or of the activation of `x` and `up`. Gives codes and scales, or floats if `result` is there.
+ */
 RECORD(prepare_parameters) {
     uint32_t first_group;
     view x, up, codes, scales, result;
