@@ -11,7 +11,9 @@ from harness import BUILD, llama_cpp, refusal, sluice
 from service_driver import Service
 from service_models import END, KINDS, chat, check, cold_logits, model_file, text
 
-each_kind = pytest.mark.parametrize("kind", KINDS)
+# The threads meet in the same way for every kind, and ThreadSanitizer slows the kernels twentyfold.
+UNDER_TSAN = "SLUICE_SANITIZE_THREADS:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
+each_kind = pytest.mark.parametrize("kind", ["windowed"] if UNDER_TSAN else KINDS)
 one_kind = pytest.mark.parametrize("kind", ["full"])
 
 
