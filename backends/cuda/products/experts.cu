@@ -1,10 +1,10 @@
 /* The experts op with the backend's own kernels: a product that widens and activates, and one that narrows.
  *
- * A thin narrowing product sums each token's experts itself. In tiles, a token's experts are in different
- * blocks, and atomic sums would vary from run to run; so each pair's row is stored, and then they are added.
- */
+ * A thin narrowing product sums each token's experts in one block. In tiles they are in different blocks, and
+ * atomic sums would vary from run to run; so each pair's row is stored, and the last block adds them. */
 #include "ops.cuh"
 #include "products/paths.cuh"
+#include "products/sums.cuh"
 
 #include <initializer_list>
 
@@ -38,36 +38,36 @@ void activate_rows(cuda_device &device, uint32_t kind, rows<float> gate, rows<fl
            up, width);
 }
 
-/* Rows of `partial` are whole float4s. Four are read at a time, so that their loads overlap. */
-KERNEL(ROW_THREADS)
-sum_token(const __grid_constant__ routing r, rows<float> partial, rows<float> residual, rows<float> out,
-          uint32_t width) {
+KERNEL(ROW_THREADS, 1) sum_token(const __grid_constant__ routing r, const __grid_constant__ summing s) {
     await_earlier_kernels();
-    const uint32_t token = blockIdx.x, used = partial.data ? r.used : 0;
-    for (uint32_t first = threadIdx.x * 4; first < width; first += blockDim.x * 4) {
-        float4 sum = residual.data ? load_four(residual[token], first, width) : float4{};
-        for (uint32_t start = 0; start < used; start += 4) {
-            float4 terms[4];
-            float weights[4];
-            UNROLL
-            for (uint32_t i = 0; i < 4; i++) {
-                uint32_t place = smaller(start + i, used - 1);
-                bool present = (start + i < used) & (matrix_of_expert(r, r.ids[token][place]) >= 0);
-                weights[i] = present ? r.weights[token][place] : 0;
-                terms[i] = present ? *(const float4 *)(partial[token * used + place] + first) : float4{};
-            }
-            UNROLL
-            for (uint32_t i = 0; i < 4; i++)
-                sum = make_float4(fmaf(weights[i], terms[i].x, sum.x), fmaf(weights[i], terms[i].y, sum.y),
-                                  fmaf(weights[i], terms[i].z, sum.z), fmaf(weights[i], terms[i].w, sum.w));
-        }
-        store_four(out[token], first, width, sum);
-    }
+    for (uint32_t first = threadIdx.x * 4; first < s.width; first += blockDim.x * 4)
+        sum_places(r, s, blockIdx.x, first);
+}
+
+/* A warp for each token. One whose experts are all absent is finished here, since no tile will have it. */
+KERNEL(ROW_THREADS, 1)
+count_pending(const __grid_constant__ routing r, const __grid_constant__ summing s, uint32_t tokens) {
+    await_earlier_kernels();
+    uint32_t token = blockIdx.x * (ROW_THREADS / WARP) + warp_index(), present = 0;
+    if (token >= tokens)
+        return;
+    for (uint32_t place = lane_index(); place < r.used; place += WARP)
+        present += matrix_of_expert(r, r.ids[token][place]) >= 0;
+    present = warp_sum(present);
+    for (uint32_t slab = lane_index(); slab < s.pending.stride; slab += WARP)
+        s.pending[token][slab] = present;
+    for (uint32_t first = lane_index() * 4; !present && first < s.width; first += WARP * 4)
+        store_four(s.out[token], first, s.width,
+                   s.residual.data ? load_four(s.residual[token], first, s.width) : float4{});
+}
+
+static summing summing_of(const sluice_experts_op &op, rows<float> partial, rows<uint32_t> pending) {
+    return {partial, rows_of<const float>(op.residual), rows_of(op.out), op.out.shape[0], pending};
 }
 
 void sum_pairs(cuda_device &device, const sluice_experts_op &op, const routing &r, rows<float> partial) {
-    launch(device, "sum_token", sum_token, block_for_each_row(op.out.shape[0], op.out.shape[1]), r, partial,
-           rows_of(op.residual), rows_of(op.out), op.out.shape[0]);
+    launch(device, "sum_token", sum_token, block_for_each_row(op.out.shape[0], op.out.shape[1]), r,
+           summing_of(op, partial, {}));
 }
 
 part expert_part(const sluice_tensor &weight, const sluice_tensor &bias, rows<float> out) {
@@ -91,6 +91,7 @@ struct experts_room {
     routing routes;
     rows<uint8_t> packed_x, packed_hidden;
     rows<float> gate, up, partial;
+    rows<uint32_t> pending;
 };
 
 static experts_room make_room(const sluice_experts_op &op, uint32_t tokens, bool thin, carver &scratch) {
@@ -113,6 +114,8 @@ static experts_room make_room(const sluice_experts_op &op, uint32_t tokens, bool
         room.up = scratch.take_rows<float>(pairs, round_up(hidden, 4));
     if (routed && !thin)
         room.partial = scratch.take_rows<float>(pairs, round_up(width, 4));
+    if (routed && !thin && packs_hidden)
+        room.pending = scratch.take_rows<uint32_t>(tokens, divide_up(width, FEWEST_SLAB_ROWS));
     return room;
 }
 
@@ -162,8 +165,12 @@ static void narrow(cuda_device &device, const sluice_experts_op &op, const exper
     p.input = input_of({room.gate.data, room.gate.stride}, op.down.shape[0], p.tokens * room.routes.used,
                        room.packed_hidden);
     p.input.by_pair = true, p.routes = room.routes;
+    p.then_sum = summing_of(op, room.partial, room.pending);
+    if (room.pending.data)
+        launch(device, "count_pending", count_pending, {divide_up(p.tokens, ROW_THREADS / WARP), ROW_THREADS},
+               p.routes, p.then_sum, p.tokens);
     multiply(device, p, room.thin, tile_tokens);
-    if (room.partial.data)
+    if (room.partial.data && !room.pending.data)
         sum_pairs(device, op, room.routes, room.partial);
 }
 

@@ -42,7 +42,7 @@ void find_routes(const sluice_experts_op &op, routing &r);
 /* In place, in `gate`. */
 void activate_rows(cuda_device &device, uint32_t kind, rows<float> gate, rows<float> up, uint32_t width,
                    uint32_t count);
-/* out = residual + the weighted sum of each token's rows of `partial`, if that is present. */
+/* A `summing`, as a kernel of its own. */
 void sum_pairs(cuda_device &device, const sluice_experts_op &op, const routing &r, rows<float> partial);
 
 #endif

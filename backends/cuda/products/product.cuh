@@ -115,6 +115,17 @@ DEVICE_FN float activate(const activation &a, float g, float u) {
     return __fdividef(g, 1 + fast_exp2(g * (a.slope + a.cubic * g * g))) * u;
 }
 
+/* out = residual + the weighted sum of each token's rows of `partial`, if that is present. */
+struct summing {
+    rows<float> partial; /* for each pair, in whole float4s */
+    rows<const float> residual;
+    rows<float> out;
+    uint32_t width;
+    rows<uint32_t> pending; /* for each token and slab of tiles: how many of its rows are yet to be stored */
+};
+
+enum : uint32_t { FEWEST_SLAB_ROWS = 64 };
+
 enum product_kind : uint32_t {
     PLAIN, /* each part's out has a row for each pair */
     GATED, /* two parts of one format; their activation goes to the first's out or, from tiles, to `hidden` */
@@ -130,6 +141,7 @@ struct product {
     activation gating;
     rows<uint8_t> hidden;
     route_job then_route; /* thin only */
+    summing then_sum;     /* tiles of block formats only, if `pending` is present */
 };
 
 /* Of a kernel whose blocks each take `rows` rows of one part: finds this block's part and its first row. */

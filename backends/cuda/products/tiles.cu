@@ -4,6 +4,7 @@
  * of the gate and the same of the up projection. Weights are thus unpacked once, straight into the registers
  * of the warp that needs them. Strips and segments of activations arrive while the ones before are used. */
 #include "products/strips.cuh"
+#include "products/sums.cuh"
 
 enum : uint32_t { MOST_WARPS = 8, USUAL_WARPS = 4, STRIPS = 2, OCTETS = MOST_TILE_TOKENS / 8 };
 
@@ -32,6 +33,8 @@ SHARED_FN uint32_t hidden_pitch(uint32_t warps) {
 SHARED_FN uint32_t slab_rows(const product &p, uint32_t warps) {
     return p.kind == GATED ? warps * STRIP_ROWS : warps * STRIP_ROWS * STRIPS;
 }
+
+static_assert(FEWEST_SLAB_ROWS == 2 * STRIPS * STRIP_ROWS, "a block has at least two warps");
 
 struct tile_plan {
     strip_layout layouts[SLUICE_MAX_PROJECTIONS];
@@ -247,6 +250,25 @@ DEVICE_FN void write_plain(const tile &t, tile_sums &sums) {
     each_sum(t, sums, [&](float sum, uint32_t pair, uint32_t row) { (out[pair] + first)[row] = sum; });
 }
 
+/* The last block to store a row for a token adds up all that token's rows, within this slab. */
+DEVICE_FN void sum_finished_tokens(const product &p, uint32_t count, uint32_t slab, uint32_t slab_row) {
+    constexpr uint32_t UNFINISHED = ~0u;
+    uint32_t *finished = tile::input_rows();
+    __threadfence();
+    sync_block();
+    for (uint32_t column = threadIdx.x; column < count; column += blockDim.x) {
+        uint32_t token = tile::output_rows()[column] / p.routes.used;
+        finished[column] = atomicAdd(&p.then_sum.pending[token][slab], ~0u) == 1 ? token : UNFINISHED;
+    }
+    __threadfence();
+    sync_block();
+    const uint32_t end = smaller(slab_row + slab_rows(p, blockDim.x / WARP), p.then_sum.width);
+    for (uint32_t column = warp_index(); column < count; column += blockDim.x / WARP)
+        for (uint32_t first = slab_row + lane_index() * 4; finished[column] != UNFINISHED && first < end;
+             first += WARP * 4)
+            sum_places(p.routes, p.then_sum, finished[column], first);
+}
+
 /* A group of hidden values is spread over two warps, so they meet in shared memory to be packed. */
 DEVICE_FN void write_gated(const tile &t, const tile_sums &sums) {
     const uint32_t warps = blockDim.x / WARP, groups = warps * STRIP_ROWS / GROUP;
@@ -294,6 +316,8 @@ tile_product(const __grid_constant__ product p, const __grid_constant__ tile_pla
         write_gated(t, sums);
     else
         write_plain(t, sums);
+    if (p.then_sum.pending.data)
+        sum_finished_tokens(p, tokens.count, blockIdx.x % plan.slabs, slab_row);
 }
 
 static size_t shared_bytes(uint32_t tile_tokens, uint32_t warps, uint32_t bytes_per_warp) {
