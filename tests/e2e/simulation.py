@@ -7,9 +7,13 @@ from pathlib import Path
 import gguf
 from harness import BUILD
 from logits import run_engine
-from tiny_models import workspace
 
-PLUGINS = [BUILD / "tests/libtest-simulated.so", BUILD / "libsluice-cpu.so"]
+PLUGINS = dict(
+    sim="tests/libtest-simulated.so",
+    cuda="tests/libtest-cuda.so",
+    vulkan="libsluice-vulkan.so",
+    cpu="libsluice-cpu.so",
+)
 # Tiny models gain nothing from a real GPU. Beside so slow a CPU they do.
 CPU = "[device cpu]\nmemory = 8GiB\nproducts = 2 GOP/s\nattention = 1 GOP/s\nbandwidth = 0.5 GB/s\n"
 GPU = "memory = 1GiB\nproducts = 200 GOP/s\nattention = 100 GOP/s\nbandwidth = 20 GB/s\n"
@@ -17,11 +21,12 @@ GPU += "round_trip = 5 us\nop_overhead = 1 us\n"
 ON_GPU_BUT_EXPERTS = "[layers all]\ndevice = sim0\nexperts = cpu\n"
 
 
-def write_config(folder, text="", devices=("sim0",), link=0.5, plugins=()):
+def write_config(folder, text="", devices=("sim0",), link=0.5):
     """A config with the plugins and their machine. `link` is the described rate, in GB/s."""
     gpus = "".join(f"[device {name}]\n{GPU}link = {link} GB/s\n" for name in devices)
     (folder / "machine.ini").write_text(CPU + gpus)
-    loads = "".join(f"load = {plugin}\n" for plugin in [*plugins, *PLUGINS])
+    paths = dict.fromkeys(PLUGINS[name.rstrip("01")] for name in [*devices, "cpu"])
+    loads = "".join(f"load = {BUILD / path}\n" for path in paths)
     model = f"machine = machine.ini\ndevices = {','.join(devices)}"
     (folder / "config.ini").write_text(f"[plugins]\n{loads}[model]\n{model}\n{text}\n")
     return folder / "config.ini"
@@ -30,8 +35,8 @@ def write_config(folder, text="", devices=("sim0",), link=0.5, plugins=()):
 def environment(folder, devices=("sim0",), **variables):
     """`variables` are the SIM_ ones, in lower case."""
     variables |= dict(devices=sum(name.startswith("sim") for name in devices), report=folder / "report.jsonl")
-    # With these the host checks a device only on its first use in the whole suite.
-    once = dict(XDG_CACHE_HOME=workspace().name, SIM_DESCRIPTION="simulated")
+    # With these the host checks a device only on its first use after a build.
+    once = dict(XDG_CACHE_HOME=str(BUILD / "tests/cache"), SIM_DESCRIPTION="simulated")
     return once | {f"SIM_{name.upper()}": str(value) for name, value in variables.items()}
 
 
@@ -42,13 +47,14 @@ def reports(folder):
     return {line["device"]: line for line in lines}
 
 
-def simulate(path, steps, text="", devices=("sim0",), link=0.5, plugins=(), sim=None, **settings):
+def simulate(path, steps, text="", devices=("sim0",), link=0.5, sim=None, env=None, **settings):
     """As run_engine, where no step may fail. The result also has the devices' reports as `counts`."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        config = write_config(folder, text, devices, link, plugins)
-        run = run_engine(path, steps, environment(folder, devices, **(sim or {})), config=config, **settings)
-        run.counts = reports(folder)
+        config = write_config(folder, text, devices, link)
+        env = environment(folder, devices, **(sim or {})) | (env or {})
+        run = run_engine(path, steps, env, config=config, **settings)
+        run.counts = reports(folder) if "sim0" in devices else {}
     assert not any(run.errors), run.errors
     return run
 

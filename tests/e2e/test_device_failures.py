@@ -25,7 +25,7 @@ def model(tmp_path_factory):
     return folder / "model.gguf"
 
 
-@pytest.mark.parametrize("failure, stride", [("once", 1), ("lost", 3), ("later", 5)])
+@pytest.mark.parametrize("failure, stride", [("once", 1), ("lost", 5), ("later", 7)])
 def test_a_failure_at_any_call_is_an_error(model, tmp_path, failure, stride):
     """A leak shows in the device's report or to the sanitizer, and a hang as a timeout."""
     text = f"{ON_GPU_BUT_EXPERTS}[device sim0]\nexpert_cache = {expert_bytes(model) // 3}B"

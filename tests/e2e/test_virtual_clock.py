@@ -1,4 +1,4 @@
-"""The real planner and executor on described machines, timed by the virtual clock. All times are simulated."""
+"""The real planner and executor on described machines. All times are simulated, by the virtual clock."""
 
 import placement
 import pytest
