@@ -14,6 +14,10 @@
 #define ADMISSION_MARGIN 1.25f
 #define CLAIMED UINT64_MAX
 
+typedef struct {
+    uint32_t layer, expert;
+} slot_owner;
+
 struct expert_cache {
     uint32_t layers, experts;
     uint32_t pinned, pinned_so_far, movable_slots; /* the pinned slots come first */
@@ -23,7 +27,7 @@ struct expert_cache {
     int32_t *slots;             /* [layer][expert] */
     float *frequency, *recency; /* likewise */
     uint32_t *held;             /* movable slots of each layer */
-    uint32_t *owners;           /* of each slot, as an index of `slots` */
+    slot_owner *owners;         /* the latest of each slot */
     uint64_t *tickets;          /* after each slot's last use */
 };
 
@@ -75,12 +79,15 @@ static bool is_movable(const expert_cache *c, int32_t slot) {
     return slot >= (int32_t)c->pinned;
 }
 
+static size_t owner_of(const expert_cache *c, int32_t slot) {
+    return index_of(c, (int)c->owners[slot].layer, c->owners[slot].expert);
+}
+
 static void vacate(expert_cache *c, int32_t slot) {
-    uint32_t owner = c->owners[slot];
-    if (c->slots[owner] != slot)
+    if (c->slots[owner_of(c, slot)] != slot)
         return;
-    c->slots[owner] = NO_SLOT;
-    c->held[owner / c->experts]--;
+    c->slots[owner_of(c, slot)] = NO_SLOT;
+    c->held[c->owners[slot].layer]--;
 }
 
 void cache_empty(expert_cache *c) {
@@ -118,8 +125,8 @@ static slot_claim give(expert_cache *c, int32_t slot, int layer, uint32_t expert
     if (slot == NO_SLOT)
         return (slot_claim){NO_SLOT, 0};
     vacate(c, slot);
-    c->owners[slot] = (uint32_t)index_of(c, layer, expert);
-    c->slots[c->owners[slot]] = slot;
+    c->owners[slot] = (slot_owner){(uint32_t)layer, expert};
+    c->slots[owner_of(c, slot)] = slot;
     c->held[layer] += is_movable(c, slot);
     return (slot_claim){slot, c->tickets[slot]};
 }
@@ -194,8 +201,8 @@ slot_claim cache_admit(expert_cache *c, int layer, site *const *homes, uint32_t 
     float bar = best / ADMISSION_MARGIN;
     for (size_t i = 0; best > 0 && i < COUNT_OF(donors); i++) {
         int32_t victim = victim_in(c, donors[i], false);
-        if (victim != NO_SLOT && worth(c, c->owners[victim]) < bar) {
-            bar = worth(c, c->owners[victim]);
+        if (victim != NO_SLOT && worth(c, owner_of(c, victim)) < bar) {
+            bar = worth(c, owner_of(c, victim));
             slot = victim;
         }
     }

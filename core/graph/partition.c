@@ -7,7 +7,7 @@ typedef struct {
     graph_node **before; /* where a copy goes: just ahead of the node in hand */
     graph_node *inputs;  /* the copies of ports, which all go first so as not to break a run of ops */
     graph_node **inputs_end;
-    const graph_node *node;
+    int layer; /* of the node in hand */
 } partitioner;
 
 static graph_value *twin_at(graph *g, graph_value *value, site *home) {
@@ -36,7 +36,7 @@ static void add_copy(partitioner *p, graph_value *from, graph_value *to) {
     *copy = (graph_node){.next = **end,
                          .from = from,
                          .to = to,
-                         .layer = from->kind == VALUE_PORT ? -1 : p->node->layer,
+                         .layer = from->kind == VALUE_PORT ? -1 : p->layer,
                          .site = from->home ? from->home : to->home};
     **end = copy;
     *end = &copy->next;
@@ -56,9 +56,8 @@ static graph_value *bring(partitioner *p, graph_value *value, site *home) {
     return wanted;
 }
 
-static void place_operand(partitioner *p, sluice_tensor *tensor, bool written) {
+static void place_operand(partitioner *p, site *home, sluice_tensor *tensor, bool written) {
     graph_value *value = tensor->buffer;
-    site *home = site_home(p->node->site);
     if (!value->has_home) {
         value->has_home = true;
         value->home = value->kind == VALUE_PORT ? NULL : home;
@@ -66,7 +65,7 @@ static void place_operand(partitioner *p, sluice_tensor *tensor, bool written) {
     }
     if (value->kind != VALUE_PORT && value->kind != VALUE_TEMPORARY) {
         if (value->home != home)
-            graph_fail(p->graph, "layer %d: two devices would share one cache", p->node->layer);
+            graph_fail(p->graph, "layer %d: two devices would share one cache", p->layer);
         return;
     }
     tensor->buffer = bring(p, value, home);
@@ -78,11 +77,11 @@ bool graph_partition(graph *g, sluice_error *err) {
     partitioner p = {.graph = g, .before = &g->nodes, .inputs_end = &p.inputs};
     for (graph_node *node = g->nodes; node && !g->failed; node = node->next) {
         const op_info *info = op_describe(node->op.kind);
-        p.node = node;
+        p.layer = node->layer;
         for (const op_operand *o = info->operands; !g->failed && o < info->operands + info->operand_count;
              o++)
             if (sluice_present(op_tensor(&node->op, o)))
-                place_operand(&p, op_tensor(&node->op, o), o->written);
+                place_operand(&p, site_home(node->site), op_tensor(&node->op, o), o->written);
         p.before = &node->next;
     }
     for (graph_value *value = g->values; value; value = value->next)

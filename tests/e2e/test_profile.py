@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -33,10 +34,12 @@ def test_the_tables_and_the_trace_account_for_the_same_work(model, tmp_path):
     )
     for (name, device), line in lines.items():
         own = [span["dur"] for span in spans if (span["name"], devices[span["pid"]]) == (name, device)]
-        assert len(own) == line["calls"] and sum(own) == pytest.approx(line["seconds"] * 1e6, rel=1e-5, abs=len(own))
+        assert len(own) == line["calls"] and sum(own) == pytest.approx(
+            line["seconds"] * 1e6, rel=1e-5, abs=len(own)
+        )
     for track in {(span["pid"], span["tid"]) for span in spans}:
         times = sorted((span["ts"], span["dur"]) for span in spans if (span["pid"], span["tid"]) == track)
-        assert all(begin + length <= after + 1 for (begin, length), (after, _) in zip(times, times[1:]))
+        assert all(begin + length <= after + 1 for (begin, length), (after, _) in pairwise(times))
     # Two layers route every token, and the last only the one that needs logits.
     picks, used = profile["picks"], profile["experts"]["mean_tokens"] * profile["experts"]["count"] / 64
     assert (
