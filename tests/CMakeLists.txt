@@ -14,7 +14,8 @@ foreach(source ${probes})
   target_link_libraries(probe-${name} PRIVATE sluice-core)
 endforeach()
 target_link_options(probe-service PRIVATE
-                    LINKER:--wrap=sluice_engine_eval,--wrap=sluice_engine_begin,--wrap=sluice_engine_advance,--wrap=fsync)
+                    LINKER:--wrap=sluice_engine_eval,--wrap=sluice_engine_begin,--wrap=sluice_engine_advance
+                    LINKER:--wrap=fsync,--wrap=clock_gettime)
 
 # Plugins for the tests, kept where the loader does not look by itself.
 file(GLOB plugins CONFIGURE_DEPENDS plugins/*.c ${PROJECT_SOURCE_DIR}/plugins/example/*.c)
@@ -38,7 +39,7 @@ endforeach()
 set_tests_properties(gpu_report granite parity perplexity synth PROPERTIES LABELS slow)
 set_tests_properties(long_prompt mixed_backends virtual_clock PROPERTIES LABELS slow)
 set_tests_properties(offload server_soak service PROPERTIES LABELS threads)
-set_tests_properties(server_clients server_reuse PROPERTIES LABELS slow)
+set_tests_properties(reuse server_clients server_reuse PROPERTIES LABELS slow)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_subdirectory(emulated)

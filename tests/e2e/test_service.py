@@ -276,9 +276,11 @@ def test_bench_batched_has_the_table_of_llama_batched_bench():
         rows = [line.split("|")[1:-1] for line in output.splitlines() if line.startswith("|")]
         return rows[:2] + [row[:4] for row in rows[2:]]
 
-    peer = llama_cpp("llama-batched-bench", *flags, "-c", 1024, env={"OMP_NUM_THREADS": 1})
-    assert len(table(peer.stdout)) == 6
-    assert table(sluice("bench", "--batched", *flags).stdout) == table(peer.stdout)
+    # The peer may exit before its last rows are written, so it gets two long tests more.
+    more = ["8,20,1500" if flag == "8,20" else flag for flag in flags]
+    peer = llama_cpp("llama-batched-bench", *more, "-c", 6144, env={"OMP_NUM_THREADS": 1})
+    ours = table(sluice("bench", "--batched", *flags).stdout)
+    assert len(ours) == 6 and ours == table(peer.stdout)[:6]
     last = json.loads(sluice("bench", "--batched", *flags, "-o", "json").stdout)[-1]
     assert last["speed_tg"] * last["t_tg"] == pytest.approx(9, rel=0.01)
     assert "go with --batched" in refusal("bench", *flags, status=2)

@@ -8,6 +8,7 @@
  * The linker puts this file between the service and the engine, so that tests need not race it: {"allow": N}
  * lets it make N more steps or layers, or with -1 any number. After {"disk_full": true}, no file can be
  * completed. */
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/monitor.h"
 #include "sluice_service.h"
@@ -46,6 +47,7 @@ static void print_log(void *user, sluice_log_level level, const char *line) {
 
 static monitor gate = MONITOR_INITIALIZER;
 static int allowed = -1;
+static _Thread_local double held_seconds;
 static atomic_bool is_disk_full;
 
 static void allow(int calls) {
@@ -58,8 +60,10 @@ static void pass_gate(void) {
     monitor_enter(&gate);
     if (!allowed)
         print_line(json_pack("{ss}", "call", "held"));
+    double start = clock_seconds();
     while (!allowed)
         monitor_wait(&gate);
+    held_seconds += clock_seconds() - start;
     allowed -= allowed > 0;
     monitor_leave(&gate);
 }
@@ -70,6 +74,7 @@ WRAPPED(sluice_engine_eval);
 WRAPPED(sluice_engine_begin);
 WRAPPED(sluice_engine_advance);
 WRAPPED(fsync);
+WRAPPED(clock_gettime);
 
 bool wrap_sluice_engine_eval(sluice_engine *engine, const sluice_input *inputs, size_t count,
                              sluice_error *err) {
@@ -91,6 +96,17 @@ bool wrap_sluice_engine_advance(sluice_engine *engine, double *done, sluice_erro
     bool ok = real_sluice_engine_advance(engine, done, err);
     print_line(json_pack("{ss sf}", "call", "layer", "done", *done));
     return ok;
+}
+
+/* The service must not take the time that it was held for that of a step or a layer. */
+int wrap_clock_gettime(clockid_t clock, struct timespec *now) {
+    int status = real_clock_gettime(clock, now);
+    if (!status && clock == CLOCK_MONOTONIC) {
+        int64_t nanoseconds =
+            now->tv_sec * INT64_C(1000000000) + now->tv_nsec - (int64_t)(held_seconds * 1e9);
+        *now = (struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000};
+    }
+    return status;
 }
 
 int wrap_fsync(int fd) {
