@@ -228,6 +228,8 @@ int bench_agents(const cli_call *call, sluice_error *err) {
         return CLI_USAGE;
     if (!chat_client_start(err))
         return CLI_FAILURE;
+    if (!cli_given(call, "verbose")) /* or each cold prompt would put a line into the table */
+        cli_log_only_warnings();
     server *own = b.endpoint.url ? NULL : server_start(call->config, cli_given(call, "verbose"), err);
     if (own)
         b.endpoint.url = server_url(own);

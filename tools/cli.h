@@ -96,6 +96,7 @@ void cli_print_help(const cli_command *command);
 /* console.c: errors, logs and progress go to standard error, results to standard output. */
 
 void cli_observe(bool verbose);
+void cli_log_only_warnings(void);
 void cli_set_error(sluice_error *err, const char *format, ...) CLI_PRINTF(2, 3);
 /* Evaluates to false, for `return CLI_FAIL(err, ...)`. */
 #define CLI_FAIL(err, ...) (cli_set_error(err, __VA_ARGS__), cli_failed())

@@ -24,7 +24,7 @@ static struct {
 } bar;
 
 static pthread_mutex_t bar_lock = PTHREAD_MUTEX_INITIALIZER; /* a server logs from many threads */
-static bool is_verbose;
+static sluice_log_level least_level;
 
 double cli_seconds(void) {
     struct timespec now;
@@ -151,7 +151,7 @@ void cli_progress(const char *job, const char *unit, uint64_t done, uint64_t tot
 
 static void on_log(void *user, sluice_log_level level, const char *line) {
     (void)user;
-    if (level != SLUICE_LOG_DEBUG || is_verbose)
+    if (level >= least_level)
         cli_log("%s%s", level == SLUICE_LOG_WARNING ? "warning: " : "", line);
 }
 
@@ -161,8 +161,12 @@ static void on_progress(void *user, const char *job, const char *unit, uint64_t 
 }
 
 void cli_observe(bool verbose) {
-    is_verbose = verbose;
+    least_level = verbose ? SLUICE_LOG_DEBUG : SLUICE_LOG_INFO;
     sluice_observe(&(sluice_observer){.log = on_log, .progress = on_progress});
+}
+
+void cli_log_only_warnings(void) {
+    least_level = SLUICE_LOG_WARNING;
 }
 
 bool cli_flush(sluice_error *err) {

@@ -116,7 +116,7 @@ def read_events(response):
 
 
 class Server:
-    """Leaving the `with` block sends SIGTERM, after which it must end well. So a sanitizer's report fails it."""
+    """Leaving the `with` block sends SIGTERM. It must then end well, so a sanitizer's report fails it."""
 
     program = [BUILD / "sluice", "serve"]
 

@@ -1,4 +1,4 @@
-"""The official openai and anthropic packages, with a trained model. Both check each reply against their types."""
+"""The official openai and anthropic packages, with a trained model. Both check the replies' types."""
 
 import json
 

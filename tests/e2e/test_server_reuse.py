@@ -1,4 +1,4 @@
-"""A chat client waits for no token twice, whatever kind of state the model keeps, and does nothing for that."""
+"""A chat client waits for no token twice, whatever kind of state the model keeps."""
 
 import random
 

@@ -1,4 +1,4 @@
-"""What clients see while they wait, leave, or lose the server. A device that hangs on demand holds the engine."""
+"""What clients see while they wait, leave, or lose the server. A device hangs on demand."""
 
 import contextlib
 import http.client

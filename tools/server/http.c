@@ -2,6 +2,7 @@
 #include "generation.h"
 #include "routes.h"
 
+#include <malloc.h>
 #include <microhttpd.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { MOST_BODY = MOST_BODY_MIB << 20, HEADER_MEMORY = 64 << 10, BLOCK = 16 << 10 };
+enum { MOST_BODY = MOST_BODY_MIB << 20, HEADER_MEMORY = 64 << 10, BLOCK = 16 << 10, LARGE_REQUEST = 4 << 20 };
 #define LINGER_SECONDS 2.0
 #define FAREWELL_SECONDS 0.3
 
@@ -220,6 +221,8 @@ static void on_completed(void *user, struct MHD_Connection *connection, void **s
     free(r->body.data);
     s->held_bytes -= r->x.held_bytes;
     s->requests--;
+    if (r->x.held_bytes > LARGE_REQUEST) /* or each thread's heap stays as large as it has ever been */
+        malloc_trim(0);
     if (r->has_unread_body && how == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         linger(r);
     free(r);
