@@ -54,8 +54,9 @@ static bool names_machine(const char *name) {
 static bool knows_host(const server *s, const char *host) {
     char name[MOST_NAME];
     split_name(host, name);
-    return is_local(name) || !strcasecmp(name, sluice_config_get(s->config, "host")) || is_listed(s, "allowed-hosts", name) ||
-           is_listed(s, "allowed-hosts", host) || (!s->listener.is_loopback && names_machine(name));
+    return is_local(name) || !strcasecmp(name, sluice_config_get(s->config, "host")) ||
+           is_listed(s, "allowed-hosts", name) || is_listed(s, "allowed-hosts", host) ||
+           (!s->listener.is_loopback && names_machine(name));
 }
 
 static bool knows_origin(const server *s, const char *host, const char *origin) {
