@@ -83,12 +83,14 @@ def timings(cache, kernels="auto", **env):
 
 
 @pytest.mark.skipif(SANITIZED, reason="the run without sanitizers has it")
-def test_a_shape_is_timed_once_and_a_refusal_loses(tmp_path):
+def test_a_shape_is_timed_once_and_a_refusal_or_a_wrong_result_loses(tmp_path):
     (timing,) = timings(tmp_path, SLUICE_EMULATED_CUBLAS="refuse")
     assert "inf ms with cuBLAS" in timing
     assert timings(tmp_path) == []
     (timing,) = timings(tmp_path, "fp8")
     assert "inf" not in timing
+    (timing,) = timings(tmp_path / "another", SLUICE_EMULATED_CUBLAS="err")
+    assert "inf ms with cuBLAS (its results differ)" in timing
 
 
 def test_a_refusal_is_an_error_where_cublas_is_forced(tmp_path):

@@ -156,6 +156,45 @@ template <typename Run> static float time_path(cuda_device &device, Run run) {
     return ok ? milliseconds : INFINITY;
 }
 
+/* The last values of the op's last output, without their residual. */
+struct sample {
+    static constexpr uint32_t MOST_VALUES = 512;
+    static_assert(2 * MOST_VALUES * sizeof(float) <= SHARES_PER_DOWNLOAD * sizeof(share));
+    float values[MOST_VALUES];
+};
+
+static sample take_sample(cuda_device &device, const sluice_op &op) {
+    const bool experts = op.kind == SLUICE_OP_EXPERTS;
+    const sluice_projection *last = experts ? nullptr : &op.linear.projections[op.linear.count - 1];
+    const sluice_tensor &out = experts ? op.experts.out : last->out,
+                        &residual = experts ? op.experts.residual : last->residual;
+    const uint32_t count = smaller(out.shape[0], sample::MOST_VALUES);
+    float *pinned = (float *)device.products->downloaded;
+    auto download = [&](const sluice_tensor &from, float *to) {
+        const float *row = rows_of(from)[from.shape[1] - 1];
+        return check(device,
+                     cudaMemcpyAsync(to, row + from.shape[0] - count, count * sizeof(float),
+                                     cudaMemcpyDefault, device.stream),
+                     "timing");
+    };
+    sample taken = {};
+    if (download(out, pinned) && (!sluice_present(&residual) || download(residual, pinned + count)) &&
+        check(device, cudaStreamSynchronize(device.stream), "timing"))
+        for (uint32_t i = 0; i < count; i++)
+            taken.values[i] = pinned[i] - (sluice_present(&residual) ? pinned[count + i] : 0);
+    return taken;
+}
+
+/* The check on first use is too small to reach the library. Even E4M3 stays well within a quarter. */
+static bool agree(const sample &own, const sample &library) {
+    double size = 0, difference = 0;
+    for (uint32_t i = 0; i < sample::MOST_VALUES; i++) {
+        size += pow(own.values[i], 2);
+        difference += pow(own.values[i] - library.values[i], 2);
+    }
+    return difference <= size / 16;
+}
+
 static bool library_is_faster(cuda_device &device, const sluice_op &op, const char *shape, own_path *own,
                               library_path *library) {
     char key[384], line[384];
@@ -166,7 +205,12 @@ static bool library_is_faster(cuda_device &device, const sluice_op &op, const ch
         return faster;
     sluice_fault why = {};
     float own_time = time_path(device, [&] { return own(device, op), true; });
+    const sample expected = take_sample(device, op);
     float library_time = time_path(device, [&] { return library(device, op, &why); });
+    if (!*why.message && !agree(expected, take_sample(device, op))) {
+        refuse(&why, "(its results differ)");
+        library_time = INFINITY;
+    }
     faster = library_time < WINNING_SHARE * own_time;
     snprintf(line, sizeof line, "%s: %.3f ms with mma, %.3f ms with cuBLAS %.160s", shape, own_time,
              library_time, why.message);

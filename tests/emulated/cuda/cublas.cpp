@@ -65,16 +65,20 @@ static void compute(const void *closure) {
                 (m.beta != 0 ? m.beta * ((const float *)m.c.data)[column * m.c.shape.stride + row] : 0);
 }
 
+static bool told_to(const char *misbehave) {
+    const char *mode = getenv("SLUICE_EMULATED_CUBLAS");
+    return mode && !strcmp(mode, misbehave);
+}
+
 static int examine(const matmul &m) {
     const layout &a = m.a.shape, &b = m.b.shape, &c = m.c.shape, &d = m.d.shape;
     if (a.rows != b.rows || a.columns != d.rows || b.columns != d.columns || c.rows != d.rows ||
         c.columns != d.columns)
         return INVALID_VALUE;
     int first_arch = a.type == REAL_BF16 ? 80 : a.type == REAL_E4M3 ? 89 : 1000;
-    const char *mode = getenv("SLUICE_EMULATED_CUBLAS");
     bool supported = emulated::arch >= first_arch && a.type == b.type && c.type == REAL_F32 &&
                      d.type == REAL_F32 && m.a.aligned() && m.b.aligned() && m.c.aligned() && m.d.aligned();
-    return supported && !(mode && !strcmp(mode, "refuse")) ? SUCCESS : NOT_SUPPORTED;
+    return supported && !told_to("refuse") ? SUCCESS : NOT_SUPPORTED;
 }
 
 EXPORTED cublasLtCreate(int **handle) {
@@ -120,7 +124,9 @@ EXPORTED cublasLtMatmul(const int *, const int32_t *product, const float *alpha,
                         const layout *a_layout, const void *b, const layout *b_layout, const float *beta,
                         const void *c, const layout *c_layout, void *d, const layout *d_layout, const void *,
                         void *workspace, size_t, cudaStream_t stream) {
-    const matmul m = {{*a_layout, a}, {*b_layout, b}, {*c_layout, c}, {*d_layout, d}, *alpha, *beta};
+    const matmul m = {
+        {*a_layout, a}, {*b_layout, b}, {*c_layout, c}, {*d_layout, d}, told_to("err") ? -*alpha : *alpha,
+        *beta};
     if (int status = *product != 1 || (uintptr_t)workspace % 256 ? NOT_SUPPORTED : examine(m))
         return status;
     return emulated::enqueue(stream, compute, &m, sizeof m) ? EXECUTION_FAILED : SUCCESS;
