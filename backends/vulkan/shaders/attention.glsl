@@ -1,27 +1,33 @@
 // What both kernels of attention share. A workgroup takes TOKENS queries that read one KV head, which are the
-// heads of its group for one token after another, and a share of their keys. Those go through shared memory KEYS
-// at a time, in F16, while a running softmax is kept for each query.
+// heads of its group for one token after another, and a share of their keys. Those go through shared memory
+// KEYS at a time, in F16, while a running softmax is kept for each query.
 #include "bytes.glsl"
 #include "spans.glsl"
 
 const uint QUERIES = TOKENS, PIECES = HEAD / 8;
 // In words. The last four of each line keep neighbouring lines in different banks.
 const uint HEAD_LINE = HEAD / 2 + 4, SCORE_LINE = KEYS + 4;
-shared uint staged[KEYS * HEAD_LINE];    // keys, then values
+shared uint staged[KEYS * HEAD_LINE];     // keys, then values
 shared uint scores[QUERIES * SCORE_LINE]; // F32; then the F16 weights, in the first half of each line
 shared float tops[QUERIES], totals[QUERIES], rescales[QUERIES];
 
-// Scores count in powers of two. A query's top is that much below its largest, which lifts small weights out of
-// F16's subnormal range.
+// Scores count in powers of two. A query's top is that much below its largest, which lifts small weights out
+// of F16's subnormal range.
 const float LOG2_E = 1.4426950409, HEADROOM = 10, NO_SCORE = -1e30;
 
 span own;
 uint kv_head, split, first_query, queries;
 uint first_key, end_key; // the positions that any of the queries sees
 
-uint token_of(uint query) { return (first_query + query) / p.group; }
-uint head_of(uint query) { return kv_head * p.group + (first_query + query) % p.group; }
-uint first_seen(uint position) { return p.window != 0 && position >= p.window ? position - p.window + 1 : 0; }
+uint token_of(uint query) {
+    return (first_query + query) / p.group;
+}
+uint head_of(uint query) {
+    return kv_head * p.group + (first_query + query) % p.group;
+}
+uint first_seen(uint position) {
+    return p.window != 0 && position >= p.window ? position - p.window + 1 : 0;
+}
 
 uvec4 pack_eight(vec4 a, vec4 b) {
     return uvec4(packHalf2x16(a.xy), packHalf2x16(a.zw), packHalf2x16(b.xy), packHalf2x16(b.zw));
@@ -40,7 +46,7 @@ uvec4 query_piece(uint query, uint piece) {
     return pack_eight(query_four(head, 8 * piece), query_four(head, 8 * piece + 4));
 }
 
-// Eight values of a cached row. An alignment of 16 means F16 in whole pieces.
+// These two give eight values of a cached row. An alignment of 16 means F16 in whole pieces.
 uvec4 quantised_piece(address row, uint piece) {
     address block = row + piece / 4 * 34, codes = block + (2 + piece % 4 * 8);
     float scale = half_value(read_half(block));
@@ -66,7 +72,8 @@ void stage_words(uint line, uint piece, uvec4 words) {
 // than branching, so that all the reads of a thread can be under way at once.
 void stage_piece(address rows, view cache, uint first, uint turn, bool quantised) {
     uint piece = THREAD % PIECES, line = THREAD / PIECES + turn * (THREADS / PIECES);
-    uint valid_line = clamp(first + line, first_key, end_key - 1) - first, valid_piece = min(piece, (p.size - 1) / 8);
+    uint valid_line = clamp(first + line, first_key, end_key - 1) - first,
+         valid_piece = min(piece, (p.size - 1) / 8);
     address row = rows + row_offset(cache, valid_line);
     uvec4 words = quantised ? quantised_piece(row, valid_piece) : half_piece(row, valid_piece);
     stage_words(line, piece, line == valid_line && piece == valid_piece ? words : uvec4(0));

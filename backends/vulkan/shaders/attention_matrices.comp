@@ -14,8 +14,12 @@ LEFT(float16_t) query_fragments[QUERIES_ARE_NEAR ? STEPS : 1];
 shared uint far_queries[QUERIES_ARE_NEAR ? 1 : QUERIES * HEAD_LINE];
 SUMS(float) sums[SUMMED];
 
-uint own_query() { return gl_SubgroupID % STRIPS * MATRIX_M; }
-uint own_column(uint n) { return (gl_SubgroupID / STRIPS + n * SHARERS) * MATRIX_N; }
+uint own_query() {
+    return gl_SubgroupID % STRIPS * MATRIX_M;
+}
+uint own_column(uint n) {
+    return (gl_SubgroupID / STRIPS + n * SHARERS) * MATRIX_N;
+}
 
 // Those for registers pass through the keys' place, which is at least as large.
 void load_queries() {
@@ -28,7 +32,8 @@ void load_queries() {
     }
     barrier();
     UNROLLED for (uint k = 0; k < (QUERIES_ARE_NEAR ? STEPS : 0); k++)
-        coopMatLoad(query_fragments[k], staged, own_query() * HEAD_LINE + k * MATRIX_K / 2, HEAD_LINE, BY_ROWS);
+        coopMatLoad(query_fragments[k], staged, own_query() * HEAD_LINE + k * MATRIX_K / 2, HEAD_LINE,
+                    BY_ROWS);
     UNROLLED for (uint n = 0; n < SUMMED; n++)
         sums[n] = SUMS(float)(0);
 }
@@ -48,7 +53,8 @@ void score_keys() {
         } else {
             ROLLED for (uint k = 0; k < STEPS; k++) {
                 LEFT(float16_t) fragment;
-                coopMatLoad(fragment, far_queries, own_query() * HEAD_LINE + k * MATRIX_K / 2, HEAD_LINE, BY_ROWS);
+                coopMatLoad(fragment, far_queries, own_query() * HEAD_LINE + k * MATRIX_K / 2, HEAD_LINE,
+                            BY_ROWS);
                 products = add_scores(products, fragment, key, k);
             }
         }
@@ -80,9 +86,11 @@ void put_sums() {
         barrier();
         UNROLLED for (uint n = 0; n < SUMMED; n++)
             if (own_column(n) - first < KEYS)
-                coopMatStore(sums[n], scores, own_query() * SCORE_LINE + own_column(n) - first, SCORE_LINE, BY_ROWS);
+                coopMatStore(sums[n], scores, own_query() * SCORE_LINE + own_column(n) - first, SCORE_LINE,
+                             BY_ROWS);
         barrier();
         ROLLED for (uint item = THREAD; item < queries * KEYS; item += THREADS)
-            put_result(item / KEYS, first + item % KEYS, uintBitsToFloat(scores[item / KEYS * SCORE_LINE + item % KEYS]));
+            put_result(item / KEYS, first + item % KEYS,
+                       uintBitsToFloat(scores[item / KEYS * SCORE_LINE + item % KEYS]));
     }
 }

@@ -8,10 +8,13 @@ shared uvec4 query_pieces[QUERIES][PIECES + 1];
 
 // For scores a thread has two keys, and for results four values, of some queries each.
 const uint KEY_LANES = KEYS / 2, SCORERS = THREADS / KEY_LANES, SCORED = (QUERIES + SCORERS - 1) / SCORERS;
-const uint VALUE_LANES = HEAD / 4, SUMMERS = THREADS / VALUE_LANES, SUMMED = (QUERIES + SUMMERS - 1) / SUMMERS;
+const uint VALUE_LANES = HEAD / 4, SUMMERS = THREADS / VALUE_LANES,
+           SUMMED = (QUERIES + SUMMERS - 1) / SUMMERS;
 vec4 sums[SUMMED];
 
-vec4 unpack_four(uint first, uint second) { return vec4(unpackHalf2x16(first), unpackHalf2x16(second)); }
+vec4 unpack_four(uint first, uint second) {
+    return vec4(unpackHalf2x16(first), unpackHalf2x16(second));
+}
 vec4 staged_four(uint line, uint i) {
     return unpack_four(staged[line * HEAD_LINE + 2 * i], staged[line * HEAD_LINE + 2 * i + 1]);
 }

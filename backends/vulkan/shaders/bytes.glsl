@@ -3,13 +3,17 @@
 #ifndef BYTES_GLSL
 #define BYTES_GLSL
 
-uint read_byte(address a) { return uint(FixedBytes(a).at[0]); }
+uint read_byte(address a) {
+    return uint(FixedBytes(a).at[0]);
+}
 
 uint read_half(address a) {
     return ALIGNMENT >= 2 ? uint(FixedHalves(a).at[0]) : read_byte(a) | read_byte(a + 1) << 8;
 }
 
-address word_around(address a) { return a & ~uint64_t(3); }
+address word_around(address a) {
+    return a & ~uint64_t(3);
+}
 uint funnel(uint low, uint high, address a) {
     return uint(packUint2x32(uvec2(low, high)) >> (uint(a) & 3) * 8);
 }
@@ -31,8 +35,12 @@ uvec4 read_quad(address a) {
     return uvec4(funnel(q.x, q.y, a), funnel(q.y, q.z, a), funnel(q.z, q.w, a), funnel(q.w, last, a));
 }
 
-float half_value(uint bits) { return unpackHalf2x16(bits).x; }
+float half_value(uint bits) {
+    return unpackHalf2x16(bits).x;
+}
 
-ivec4 signed_bytes(uint word) { return ivec4(word) << ivec4(24, 16, 8, 0) >> 24; }
+ivec4 signed_bytes(uint word) {
+    return ivec4(word) << ivec4(24, 16, 8, 0) >> 24;
+}
 
 #endif

@@ -16,7 +16,9 @@
 layout(local_size_x_id = 0) in;
 EACH_SETTING(DECLARE_SETTING)
 
-layout(push_constant) uniform Parameters { PARAMETERS p; };
+layout(push_constant) uniform Parameters {
+    PARAMETERS p;
+};
 layout(binding = 0, std430) readonly buffer Constants {
     directory_entry directory[MOST_PARTS];
     uint codebooks[];
@@ -32,7 +34,9 @@ const uint SUBGROUPS = THREADS / SUBGROUP;
 #define THREAD (gl_SubgroupID * SUBGROUP + gl_SubgroupInvocationID)
 #define WORKGROUP (p.first_group + gl_WorkGroupID.x)
 
-uint how_many(uint count, uint each) { return (count + each - 1) / each; }
+uint how_many(uint count, uint each) {
+    return (count + each - 1) / each;
+}
 
 // For kernels whose workgroups lie side by side along rows of `width` items: this thread's item and row.
 uvec2 item_and_row(uint width) {
@@ -41,8 +45,10 @@ uvec2 item_and_row(uint width) {
 }
 
 #define address uint64_t
-#define POINTER(name, type, alignment) \
-    layout(buffer_reference, std430, buffer_reference_align = alignment) buffer name { type at[]; };
+#define POINTER(name, type, alignment)                                                 \
+    layout(buffer_reference, std430, buffer_reference_align = alignment) buffer name { \
+        type at[];                                                                     \
+    };
 POINTER(Bytes, uint8_t, 1)
 POINTER(Halves, uint16_t, 2)
 POINTER(Words, uint, 4)
@@ -50,16 +56,19 @@ POINTER(Integers, int, 4)
 POINTER(Floats, float, 4)
 POINTER(WordPairs, uvec2, 8)
 // For what does not change during a dispatch, so that the compiler may merge and move the reads.
-#define FIXED_POINTER(name, type, alignment)                                                \
-    layout(buffer_reference, std430, buffer_reference_align = alignment) restrict readonly \
-        buffer name { type at[]; };
+#define FIXED_POINTER(name, type, alignment)                                                             \
+    layout(buffer_reference, std430, buffer_reference_align = alignment) restrict readonly buffer name { \
+        type at[];                                                                                       \
+    };
 FIXED_POINTER(FixedBytes, uint8_t, 1)
 FIXED_POINTER(FixedHalves, uint16_t, 2)
 FIXED_POINTER(FixedWords, uint, 4)
 FIXED_POINTER(FixedPairs, uvec2, 8)
 FIXED_POINTER(FixedQuads, uvec4, 16)
 
-bool present(view v) { return (v.low | v.high | v.stride) != 0; }
+bool present(view v) {
+    return (v.low | v.high | v.stride) != 0;
+}
 
 address locate(view v, uint64_t offset) {
     if ((v.stride & IN_PARTS) == 0)
@@ -71,8 +80,12 @@ address locate(view v, uint64_t offset) {
     return offset + directory[part].shift;
 }
 
-uint64_t row_offset(view v, uint row) { return uint64_t(row) * (v.stride & ~IN_PARTS); }
-address row_of(view v, uint row) { return locate(v, row_offset(v, row)); }
+uint64_t row_offset(view v, uint row) {
+    return uint64_t(row) * (v.stride & ~IN_PARTS);
+}
+address row_of(view v, uint row) {
+    return locate(v, row_offset(v, row));
+}
 address row_of(stack s, uint row, uint matrix) {
     return locate(s.rows, uint64_t(matrix) * s.stride + row_offset(s.rows, row));
 }
@@ -80,7 +93,9 @@ address row_of(stack s, uint row, uint matrix) {
 #define FLOATS(v, row) Floats(row_of(v, row)).at
 #define INTEGERS(v, row) Integers(row_of(v, row)).at
 
-float addend(view v, uint row, uint i) { return present(v) ? FLOATS(v, row)[i] : 0; }
+float addend(view v, uint row, uint i) {
+    return present(v) ? FLOATS(v, row)[i] : 0;
+}
 
 // Floats i to i + 3 of a row.
 vec4 four_floats(address row, uint i) {
@@ -105,4 +120,6 @@ void put_four(Floats row, uint i, uint width, vec4 x) {
             row.at[i + k] = x[k];
 }
 
-float sigmoid(float x) { return x < -87 ? 0 : 1 / (1 + exp(-x)); }
+float sigmoid(float x) {
+    return x < -87 ? 0 : 1 / (1 + exp(-x));
+}

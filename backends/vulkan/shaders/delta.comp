@@ -1,6 +1,6 @@
-// The scan of delta. The columns of a head's state do not meet, so a cluster of threads keeps one in registers
-// for a whole span. Queries, keys and gates are made ready for a batch of tokens at a time, which leaves only
-// two short sums on the path from one token to the next.
+// The scan of delta. The columns of a head's state do not meet, so a cluster of threads keeps one in
+// registers for a whole span. Queries, keys and gates are made ready for a batch of tokens at a time, which
+// leaves only two short sums on the path from one token to the next.
 #version 460
 #define PARAMETERS delta_parameters
 #include "common.glsl"
@@ -17,7 +17,8 @@ uint head, first_column;
 // A device's log and exp are not exact enough near 1 for a state that lasts thousands of tokens.
 float softplus(float a) {
     float x = exp(-min(abs(a), 87));
-    return max(a, 0) + (x < 0.06 ? x * (1 - x * (1.0 / 2 - x * (1.0 / 3 - x * (1.0 / 4 - x / 5)))) : log(1 + x));
+    return max(a, 0) +
+           (x < 0.06 ? x * (1 - x * (1.0 / 2 - x * (1.0 / 3 - x * (1.0 / 4 - x / 5)))) : log(1 + x));
 }
 
 float exact_exp(float x) {
@@ -25,7 +26,8 @@ float exact_exp(float x) {
 }
 
 void stage(uint first, uint count) {
-    uint key_head = p.tiled != 0 ? head % p.key_heads : head / (p.heads / p.key_heads), lane = THREAD % CLUSTER;
+    uint key_head = p.tiled != 0 ? head % p.key_heads : head / (p.heads / p.key_heads),
+         lane = THREAD % CLUSTER;
     for (uint line = THREAD / CLUSTER; line < 2 * count; line += COLUMNS) {
         address from = row_of(p.qkv, first + line / 2) + 4 * (line % 2 * p.key_heads + key_head) * p.size;
         vec4 x[FOURS];
@@ -34,7 +36,8 @@ void stage(uint first, uint count) {
             x[n] = four_floats(from, 4 * (lane + n * CLUSTER), p.size);
             squares += dot(x[n], x[n]);
         }
-        float factor = inversesqrt((subgroupClusteredAdd(squares, CLUSTER) + 1e-6) * (line % 2 == 0 ? p.size : 1));
+        float factor =
+            inversesqrt((subgroupClusteredAdd(squares, CLUSTER) + 1e-6) * (line % 2 == 0 ? p.size : 1));
         UNROLLED for (uint n = 0; n < FOURS; n++)
             queries_and_keys[line][lane + n * CLUSTER] = x[n] * factor;
     }
@@ -45,7 +48,8 @@ void stage(uint first, uint count) {
     }
     if (THREAD < count) {
         float a = FLOATS(p.a, first + THREAD)[head] + FLOATS(p.a_bias, 0)[head];
-        gates[THREAD] = vec2(exact_exp(FLOATS(p.decay, 0)[head] * softplus(a)), sigmoid(FLOATS(p.b, first + THREAD)[head]));
+        gates[THREAD] = vec2(exact_exp(FLOATS(p.decay, 0)[head] * softplus(a)),
+                             sigmoid(FLOATS(p.b, first + THREAD)[head]));
     }
 }
 
@@ -59,7 +63,8 @@ void main() {
     vec4 state[FOURS];
     UNROLLED for (uint n = 0; n < 4 * FOURS; n++) {
         uint row = 4 * (lane + n / 4 * CLUSTER) + n % 4;
-        state[n / 4][n % 4] = own.position != 0 && row < p.size && column < p.size ? stored.at[row * p.size] : 0;
+        state[n / 4][n % 4] =
+            own.position != 0 && row < p.size && column < p.size ? stored.at[row * p.size] : 0;
     }
     for (uint done = 0; done < own.count; done += BATCH) {
         uint count = min(own.count - done, BATCH);
@@ -73,7 +78,8 @@ void main() {
                 state[n] *= gates[t].x;
                 recalled += keys[n] * state[n];
             }
-            float change = gates[t].y * (values[t][THREAD / CLUSTER] - subgroupClusteredAdd(dot(recalled, vec4(1)), CLUSTER));
+            float change = gates[t].y * (values[t][THREAD / CLUSTER] -
+                                         subgroupClusteredAdd(dot(recalled, vec4(1)), CLUSTER));
             UNROLLED for (uint n = 0; n < FOURS; n++) {
                 state[n] += keys[n] * change;
                 answer += queries_and_keys[2 * t][lane + n * CLUSTER] * state[n];

@@ -1,7 +1,8 @@
 // The product of a slice of weights and one of activations. The includer enables GL_EXT_spirv_intrinsics.
 
 // OpSDot of packed bytes, spelled out because older compilers have no word for it.
-spirv_instruction(capabilities = [6018, 6019], id = 4450) int packed_dot(uint a, uint b, spirv_literal int kind);
+spirv_instruction(capabilities = [ 6018, 6019 ], id = 4450) int packed_dot(uint a, uint b,
+                                                                           spirv_literal int kind);
 
 int dot_bytes(uvec4 a, uvec4 b) {
     int sum = 0;

@@ -1,8 +1,12 @@
 // What the kernels of the experts op share.
 
 // Negative for an expert that is not here.
-int matrix_of_expert(routing r, int expert) { return present(r.slots) ? INTEGERS(r.slots, 0)[expert] : expert; }
-int expert_of_pair(routing r, uint pair) { return INTEGERS(r.ids, pair / r.used)[pair % r.used]; }
+int matrix_of_expert(routing r, int expert) {
+    return present(r.slots) ? INTEGERS(r.slots, 0)[expert] : expert;
+}
+int expert_of_pair(routing r, uint pair) {
+    return INTEGERS(r.ids, pair / r.used)[pair % r.used];
+}
 int matrix_of_pair(routing r, uint pair) {
     return present(r.ids) ? matrix_of_expert(r, expert_of_pair(r, pair)) : 0;
 }

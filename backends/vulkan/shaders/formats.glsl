@@ -15,7 +15,9 @@ void load_codebook() {
     barrier();
 }
 
-uint codebook_word(uint i) { return CODEBOOK_IS_NEAR ? near_codebook[i] : codebooks[CODEBOOK_AT + i]; }
+uint codebook_word(uint i) {
+    return CODEBOOK_IS_NEAR ? near_codebook[i] : codebooks[CODEBOOK_AT + i];
+}
 
 uint pick_four(uint indices) {
     return near_codebook[indices & 255] | near_codebook[indices >> 8 & 255] << 8 |
@@ -25,11 +27,17 @@ uint pick_four(uint indices) {
 const uint ONES = 0x01010101;
 
 // The lowest four bits, one in each byte.
-uint spread_bits(uint bits) { return (bits & 15) * 0x00204081 & ONES; }
-uint double_bytes(uint two) { return ((two | two << 8) & 0x00ff00ff) * 0x101; }
+uint spread_bits(uint bits) {
+    return (bits & 15) * 0x00204081 & ONES;
+}
+uint double_bytes(uint two) {
+    return ((two | two << 8) & 0x00ff00ff) * 0x101;
+}
 
 // A negative byte borrows from the next, which adding the format's centre pays back.
-uint with_sign(uint sizes, uint signs, uint i) { return sizes - 2 * (sizes & spread_bits(signs >> i % 8) * 255); }
+uint with_sign(uint sizes, uint signs, uint i) {
+    return sizes - 2 * (sizes & spread_bits(signs >> i % 8) * 255);
+}
 
 #define FORMAT_OWN_WORDS
 #define FORMAT_FN
@@ -43,15 +51,15 @@ uint with_sign(uint sizes, uint signs, uint i) { return sizes - 2 * (sizes & spr
 #define BLOCK_U16(block, at) read_half(block + uint(at))
 #define BLOCK_F16(block, at) half_value(BLOCK_U16(block, at))
 #define CODE_ALL(value) (uint(value) * ONES)
-#define CODE_BITS(block, at, shift, count) (read_word(block + uint(at)) >> (shift) & CODE_ALL((1 << count) - 1))
+#define CODE_BITS(block, at, shift, count) (read_word(block + uint(at)) >> (shift)&CODE_ALL((1 << count) - 1))
 #define CODE_PAIR_BITS(block, at, shift, count) \
-    (double_bytes(BLOCK_U16(block, at)) >> (shift) & CODE_ALL((1 << count) - 1))
+    (double_bytes(BLOCK_U16(block, at)) >> (shift)&CODE_ALL((1 << count) - 1))
 #define CODE_FLAG(block, at, i) spread_bits(BLOCK_U8(block, at + i / 8) >> i % 8)
 #define CODE_ODD(i) 0x01000100u
 #define CODE_RUN(codebook, at) codebook_word((at) / 4)
 #define CODE_PICK(codebook, index) pick_four(index)
 
-// Without signs, the formats' divisions are plain shifts. Subscales wrap round, and get their sign back below.
+// Without signs, the formats' divisions are plain shifts. Subscales wrap round until they are cast.
 #define int uint
 #define uint8_t uint
 #define uint16_t uint
@@ -65,7 +73,9 @@ uint with_sign(uint sizes, uint signs, uint i) { return sizes - 2 * (sizes & spr
 FLOAT_FORMATS(FLOAT_ID)
 BLOCK_FORMATS(BLOCK_ID)
 
-#define CODES_CASE(name, NAME, id, a, b, c, d, e, f, g) if (FORMAT == id) codes = name##_code(block, i);
+#define CODES_CASE(name, NAME, id, a, b, c, d, e, f, g) \
+    if (FORMAT == id)                                   \
+        codes = name##_code(block, i);
 uint four_codes(address block, uint i) {
     uint codes = 0;
     BLOCK_FORMATS(CODES_CASE)
@@ -86,9 +96,13 @@ vec2 group_factors(address row, address block, uint group) {
     return factors * row_scale(row, HEADER_BYTES);
 }
 
-address block_of(address row, uint weight) { return row + (HEADER_BYTES + weight / BLOCK_WEIGHTS * BLOCK_BYTES); }
+address block_of(address row, uint weight) {
+    return row + (HEADER_BYTES + weight / BLOCK_WEIGHTS * BLOCK_BYTES);
+}
 
-float widen(uint bits) { return FORMAT == FORMAT_F16 ? half_value(bits) : uintBitsToFloat(bits << 16); }
+float widen(uint bits) {
+    return FORMAT == FORMAT_F16 ? half_value(bits) : uintBitsToFloat(bits << 16);
+}
 
 // Weights i to i + 3 of a row of floats, with zeros after its end.
 vec4 four_float_weights(address row, uint i, uint width) {
@@ -101,6 +115,7 @@ vec4 four_float_weights(address row, uint i, uint width) {
     vec4 weights = vec4(0);
     UNROLLED for (uint k = 0; k < 4; k++)
         if (ALIGNMENT < 16 && i + k < width)
-            weights[k] = FORMAT == FORMAT_F32 ? Floats(row).at[i + k] : widen(uint(FixedHalves(row).at[i + k]));
+            weights[k] =
+                FORMAT == FORMAT_F32 ? Floats(row).at[i + k] : widen(uint(FixedHalves(row).at[i + k]));
     return weights;
 }

@@ -1,6 +1,8 @@
 // For kernels in which a subgroup takes one head of one token.
 
-uint own_head() { return WORKGROUP * SUBGROUPS + gl_SubgroupID; }
+uint own_head() {
+    return WORKGROUP * SUBGROUPS + gl_SubgroupID;
+}
 
 float inverse_rms(Floats head) {
     float squares = 0;

@@ -1,5 +1,5 @@
-// Lists the pairs by expert in `order`, and cuts each expert's into `tiles`: rows of a matrix, a first entry of
-// the order and a count, which may be 0. A workgroup takes one expert and needs nothing from the others.
+// Lists the pairs by expert in `order`, and cuts each expert's into `tiles`: rows of a matrix, a first entry
+// of the order and a count, which may be 0. A workgroup takes one expert and needs nothing from the others.
 #version 460
 #define PARAMETERS sort_parameters
 #include "common.glsl"

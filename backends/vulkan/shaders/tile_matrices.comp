@@ -1,5 +1,5 @@
-// The product of block weights and many tokens, by cooperative matrices of bytes. The integer sums of each group
-// of weights are exact, and are scaled in F32.
+// The product of block weights and many tokens, by cooperative matrices of bytes. The integer sums of each
+// group of weights are exact, and are scaled in F32.
 #version 460
 #define PARAMETERS tile_parameters
 #include "common.glsl"
@@ -20,12 +20,16 @@ const uint OFFSET_COUNT = OFFSETS != 0 ? 2 * HALVES * TILE : 1;
 shared float weight_scales[2 * HALVES * TILE], weight_offsets[OFFSET_COUNT];
 shared float input_scales[2 * TILE], input_sums[OFFSET_COUNT];
 
-// A subgroup has a strip of rows, and every second fragment of columns so that all save alike on a narrow tile.
+// A subgroup has a strip of rows and every second fragment of columns, so all save alike on a narrow tile.
 const uint STRIP = TILE / (SUBGROUPS / 2), DOWN = STRIP / MATRIX_M, ACROSS = TILE / 2 / MATRIX_N;
 SUMS(float) sums[DOWN * ACROSS];
 
-uint own_row(uint i) { return gl_SubgroupID % (SUBGROUPS / 2) * STRIP + i * MATRIX_M; }
-uint own_column(uint j) { return (2 * j + gl_SubgroupID / (SUBGROUPS / 2)) * MATRIX_N; }
+uint own_row(uint i) {
+    return gl_SubgroupID % (SUBGROUPS / 2) * STRIP + i * MATRIX_M;
+}
+uint own_column(uint j) {
+    return (2 * j + gl_SubgroupID / (SUBGROUPS / 2)) * MATRIX_N;
+}
 
 void keep_words(uint at, uvec4 words) {
     UNROLLED for (uint k = 0; k < 4; k++)
@@ -64,13 +68,15 @@ void multiply_group(uint s, uint g) {
     UNROLLED for (uint i = 0; i < DOWN; i++) {
         UNROLLED for (uint k = 0; k < STEPS; k++)
             coopMatLoad(rows[i * STEPS + k], codes,
-                        own_row(i) * WEIGHT_LINE + s * SLICE_WORDS + 4 * g + k * MATRIX_K / 4, WEIGHT_LINE, BY_ROWS);
+                        own_row(i) * WEIGHT_LINE + s * SLICE_WORDS + 4 * g + k * MATRIX_K / 4, WEIGHT_LINE,
+                        BY_ROWS);
         coopMatLoad(scales[i], weight_scales, factors_at + own_row(i), 0, BY_COLUMNS);
         if (OFFSETS != 0)
             coopMatLoad(offsets[i], weight_offsets, factors_at + own_row(i), 0, BY_COLUMNS);
     }
     UNROLLED for (uint j = 0; j < ACROSS; j++) {
-        uint column = own_column(j), inputs_at = INPUTS_AT + column * INPUT_LINE + 8 * s + (SPACED ? 0 : 4 * g);
+        uint column = own_column(j),
+             inputs_at = INPUTS_AT + column * INPUT_LINE + 8 * s + (SPACED ? 0 : 4 * g);
         if (column >= columns)
             continue;
         RIGHT(int8_t) inputs[STEPS];
@@ -108,7 +114,8 @@ void put_sums() {
         coopMatStore(sums[f], codes, piece, MATRIX_M, BY_COLUMNS);
         subgroupBarrier();
         ROLLED for (uint e = gl_SubgroupInvocationID; e < FRAGMENT; e += SUBGROUP)
-            put_result(own_row(f % DOWN) + e % MATRIX_M, column + e / MATRIX_M, uintBitsToFloat(codes[piece + e]));
+            put_result(own_row(f % DOWN) + e % MATRIX_M, column + e / MATRIX_M,
+                       uintBitsToFloat(codes[piece + e]));
         subgroupBarrier();
     }
 }

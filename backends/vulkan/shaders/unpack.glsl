@@ -9,8 +9,12 @@ struct weight_slice {
     vec2 factors[2]; // the scale and offset of each group
 };
 
-uvec4 bits_of(uvec4 bytes, uint shift, uint count) { return bytes >> shift & CODE_ALL((1 << count) - 1); }
-uvec4 read_bits(address a, uint shift, uint count) { return bits_of(read_quad(a), shift, count); }
+uvec4 bits_of(uvec4 bytes, uint shift, uint count) {
+    return bytes >> shift & CODE_ALL((1 << count) - 1);
+}
+uvec4 read_bits(address a, uint shift, uint count) {
+    return bits_of(read_quad(a), shift, count);
+}
 
 uvec4 pick_sixteen(uvec4 indices) {
     return uvec4(pick_four(indices.x), pick_four(indices.y), pick_four(indices.z), pick_four(indices.w));
@@ -24,7 +28,8 @@ uvec4 sixteen_codes(address b, uint s, uint second) {
     if (FORMAT == FORMAT_Q4_0)
         return read_bits(b + 2, 4 * second, 4);
     if (FORMAT == FORMAT_IQ4_NL || FORMAT == FORMAT_IQ4_XS || FORMAT == FORMAT_MXFP4)
-        return pick_sixteen(read_bits(b + (FORMAT == FORMAT_IQ4_XS ? 8 + 16 * s : BLOCK_BYTES - 16), 4 * second, 4));
+        return pick_sixteen(
+            read_bits(b + (FORMAT == FORMAT_IQ4_XS ? 8 + 16 * s : BLOCK_BYTES - 16), 4 * second, 4));
     if (FORMAT == FORMAT_Q2_K)
         return read_bits(run + (16 + s / 4 * 32), s % 4 * 2, 2);
     if (FORMAT == FORMAT_Q3_K)

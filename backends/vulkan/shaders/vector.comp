@@ -1,6 +1,6 @@
 // Products for a few tokens, whose time is that of reading the weights. A workgroup takes some rows for one
-// pair, or for TOKENS tokens if there is no routing. It rounds the activations itself and finishes the results
-// itself, so that a projection is one dispatch and a block of experts is two.
+// pair, or for TOKENS tokens if there is no routing. It rounds the activations itself and finishes the
+// results itself, so that a projection is one dispatch and a block of experts is two.
 #version 460
 #extension GL_EXT_spirv_intrinsics : require
 #define PARAMETERS vector_parameters
@@ -45,7 +45,8 @@ void stage(uint first, uint count) {
         float share = share_of(from.x), scale;
         UNROLLED for (uint t = 0; t < TOKENS; t++) {
             uint to = t * STAGED + item / CLUSTER;
-            ivec4 codes = round_to_bytes(four_floats(row_of(p.x, input_row(t, from.x)), SLICE * from.y + 4 * word), scale);
+            ivec4 codes = round_to_bytes(
+                four_floats(row_of(p.x, input_row(t, from.x)), SLICE * from.y + 4 * word), scale);
             uint code_sums = OFFSETS != 0 ? sum_halves(codes) : 0;
             staged_codes[word / 4][4 * to + word % 4] = pack_bytes(codes);
             if (word == 0)
