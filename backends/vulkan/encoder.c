@@ -93,6 +93,8 @@ static stack use_tensor(encoder *e, const sluice_tensor *t, bool written) {
     e->uses[e->use_count++] = (memory_use){buffer, t->offset, end, written};
     uint64_t part = t->offset / buffer->part_bytes;
     bool in_parts = part != (end - 1) / buffer->part_bytes;
+    if (in_parts && buffer->overlap && row_bytes(t) > buffer->overlap)
+        decline(e, "its rows are too long to be read where the file is mapped");
     uint64_t address = in_parts ? (uint64_t)buffer->first_entry << 48 | t->offset
                                 : buffer->parts[part].address + t->offset % buffer->part_bytes;
     return (stack){

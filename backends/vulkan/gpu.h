@@ -60,6 +60,7 @@ typedef struct {
 struct gpu_buffer {
     uint64_t counted;    /* in the device's `allocated` */
     uint64_t part_bytes; /* of all but the last */
+    uint64_t overlap;    /* by which the parts of an import are longer than that */
     uint32_t part_count;
     int32_t first_entry; /* in the directory, or -1 */
     buffer_part parts[];

@@ -9,6 +9,7 @@
 #define LARGEST_TRUSTED (UINT64_C(4095) << 20)
 /* For pipelines, command buffers and the driver itself. */
 #define RESERVED (UINT64_C(192) << 20)
+#define MOST_OVERLAP (UINT64_C(16) << 20)
 
 typedef enum { ON_DEVICE, FOR_STAGING, IMPORTED } memory_kind;
 
@@ -165,7 +166,7 @@ static void release(void *device, void *handle) {
     free(buffer);
 }
 
-static gpu_buffer *make_parts(gpu *g, memory_kind kind, uint64_t bytes, uint64_t part_bytes,
+static gpu_buffer *make_parts(gpu *g, memory_kind kind, uint64_t bytes, uint64_t part_bytes, uint64_t overlap,
                               const uint8_t *host, sluice_fault *fault) {
     uint64_t count = howmany(bytes, part_bytes);
     if (count > MOST_PARTS) {
@@ -175,11 +176,11 @@ static gpu_buffer *make_parts(gpu *g, memory_kind kind, uint64_t bytes, uint64_t
     gpu_buffer *buffer = allocate_host(1, sizeof *buffer + count * sizeof *buffer->parts, fault);
     if (!buffer)
         return NULL;
-    *buffer = (gpu_buffer){kind == ON_DEVICE ? bytes : 0, part_bytes, (uint32_t)count, -1};
+    *buffer = (gpu_buffer){kind == ON_DEVICE ? bytes : 0, part_bytes, overlap, (uint32_t)count, -1};
     g->allocated += buffer->counted;
     for (uint64_t i = 0, at = 0; i < count; i++, at += part_bytes)
-        if (!make_part(g, kind, MIN(part_bytes, bytes - at), host ? host + at : NULL, &buffer->parts[i],
-                       fault)) {
+        if (!make_part(g, kind, MIN(part_bytes + overlap, bytes - at), host ? host + at : NULL,
+                       &buffer->parts[i], fault)) {
             release(g, buffer);
             return NULL;
         }
@@ -230,7 +231,7 @@ static void *allocate(void *device, sluice_buffer_kind kind, uint64_t bytes, uin
         return NULL;
     }
     gpu_buffer *buffer = make_parts(g, staging ? FOR_STAGING : ON_DEVICE, bytes,
-                                    bytes > largest ? largest / unit * unit : bytes, NULL, fault);
+                                    bytes > largest ? largest / unit * unit : bytes, 0, NULL, fault);
     if (!buffer)
         return NULL;
     if (staging ? succeeded(vkMapMemory(g->device, buffer->parts[0].memory, 0, VK_WHOLE_SIZE, 0, address),
@@ -241,16 +242,20 @@ static void *allocate(void *device, sluice_buffer_kind kind, uint64_t bytes, uin
     return NULL;
 }
 
-/* Copies can cross from part to part anywhere, but the rows that ops read cannot. */
+/* Where an import's rows end is not known, so each part reaches some way into the next. */
 static void *import(void *device, const void *address, uint64_t bytes, sluice_fault *fault) {
     gpu *g = device;
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE), largest = memory_largest_buffer(g) / page * page;
-    if (!g->adapter.imports)
+    uint64_t overlap = bytes > largest ? MIN(largest / 4 / page * page, MOST_OVERLAP) : 0;
+    if (!g->adapter.imports) {
         explain(fault, "the driver lacks %s", VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME);
-    else if (bytes > largest && g->adapter.unified)
-        explain(fault, "the device's largest allocation is %.1f MiB", (double)largest / (1 << 20));
-    else
-        return make_parts(g, IMPORTED, bytes, MIN(bytes, largest), address, fault);
+        return NULL;
+    }
+    gpu_buffer *buffer =
+        make_parts(g, IMPORTED, bytes, MIN(bytes, largest - overlap), overlap, address, fault);
+    if (!buffer || buffer->part_count == 1 || list_in_directory(g, buffer, fault))
+        return buffer;
+    release(g, buffer);
     return NULL;
 }
 

@@ -88,8 +88,8 @@ def test_start_up_makes_all_memory_and_pipelines(start_up, tmp_path):
     assert counts["pipelines"] == start_up["pipelines"] > 0
 
 
-def test_pipelines_are_recalled_and_weights_are_read_in_place(start_up):
-    assert start_up["recalled"] > 0 and start_up["imports"] > 0
+def test_pipelines_are_recalled(start_up):
+    assert start_up["recalled"] > 0
 
 
 @pytest.mark.parametrize("function, count", [("vkQueueSubmit2", "submits"), ("vkWaitSemaphores", "waits")])

@@ -47,9 +47,7 @@ def test_attention_in_the_matrices_of_a_separate_gpu():
     check("matrix", "--op", "attention", "--quick", discrete=1, matrices="8 16 32")
 
 
-@pytest.mark.parametrize(
-    "op, flags", [("norm", []), ("rope", []), ("route", []), ("experts", ["--type", "F32"])]
-)
-def test_subgroups_of_16(op, flags):
-    """At this width lavapipe crashes in compiling the other kernels, and at larger ones it drops lanes."""
-    check("plain", "--op", op, "--quick", *flags, subgroup=16)
+@pytest.mark.parametrize("op", ["norm", "rope", "route"])
+def test_subgroups_of_16(op):
+    """At this width lavapipe crashes in compiling the products, and at larger ones it is wrong."""
+    check("plain", "--op", op, "--quick", subgroup=16)

@@ -1,5 +1,7 @@
 """Models on lavapipe, against the CPU backend."""
 
+import json
+
 import pytest
 from gpu_steps import ARCHITECTURES, STEPS
 from harness import sluice, trained_folder
@@ -45,6 +47,12 @@ def test_weights_beyond_the_largest_allocation(name):
     assert worst_error(on_vulkan(tiny_file(name), "plain", layer), on_cpu(tiny_file(name))) < FLOAT_LIMIT
 
 
+def test_an_integrated_gpu_reads_the_file_in_place(tmp_path):
+    path, layer = tiny_file("qwen3moe"), dict(largest=4 << 20, report=tmp_path / "counts")
+    assert worst_error(on_vulkan(path, "plain", layer, weights="mapped"), on_cpu(path)) < FLOAT_LIMIT
+    assert json.loads(layer["report"].read_text().splitlines()[-1])["imports"] > 1
+
+
 def test_experts_in_host_memory_with_a_cache():
     path = tiny_file("qwen3moe")
     logits = on_vulkan(path, "plain", dict(discrete=1), n_cpu_moe=2, expert_cache="4MiB")
@@ -53,7 +61,7 @@ def test_experts_in_host_memory_with_a_cache():
 
 def test_a_trained_model_answers(tmp_path):
     sluice("convert", trained_folder(), tmp_path / "model.gguf")
-    words = "--device vulkan0 --kernels vulkan0=matrix --temp 0 -n 8 -c 128 -t 1".split()
+    words = "--device vulkan0 --kernels vulkan0=dot --temp 0 -n 8 -c 128 -t 1".split()
     with lavapipe() as env:
         answer = sluice(
             "run", "-m", tmp_path / "model.gguf", "-p", "What is the capital of France?", *words, env=env
