@@ -287,6 +287,10 @@ void engine_set_stops(sluice_engine *engine, const pass_stop *stops, size_t coun
     engine->executor.passes[LANE_LONG].stop_count = count;
 }
 
+void engine_set_pieces(sluice_engine *engine, int32_t tokens) {
+    engine->executor.passes[LANE_LONG].piece_tokens = tokens;
+}
+
 bool sluice_engine_advance(sluice_engine *engine, double *done, sluice_error *err) {
     sluice_input *input = &engine->background;
     if (!input->count)

@@ -11,6 +11,8 @@ static inline bool engine_needs_snapshots(const sluice_model *model) {
 sequences *engine_sequences(sluice_engine *engine);
 /* For the background pass that has just begun. The stops must last until it ends. */
 void engine_set_stops(sluice_engine *engine, const pass_stop *stops, size_t count);
+/* Unless `tokens` is 0, sluice_engine_advance then ends after running one lengthy op for at most so many. */
+void engine_set_pieces(sluice_engine *engine, int32_t tokens);
 bool engine_uses_gpu(const sluice_engine *engine);
 /* The host memory that the plan leaves over. */
 uint64_t engine_spare_memory(const sluice_engine *engine, const sluice_config *config);

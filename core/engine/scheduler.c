@@ -18,8 +18,6 @@ enum {
 
 /* On a GPU a layer's cost hardly falls with its tokens, as it may be that of uploading its experts. */
 #define GPU_PAUSE_SECONDS 0.25
-/* A pass that holds up a new stream starts afresh and smaller, unless more of it than this is done. */
-#define MOST_WORK_TO_DISCARD 0.25
 
 bool scheduler_init(scheduler *s, const sluice_model *model, const sluice_vocab *vocab,
                     const sluice_config *config, sluice_error *err) {
@@ -237,16 +235,26 @@ static void begin_pass(scheduler *s) {
     pace_begin_pass(&s->pace);
 }
 
+/* A pass that was sized for an idle machine would hold up a stream that has begun since, so it goes on in
+ * pieces. */
+static int32_t piece_tokens(const scheduler *s) {
+    bool is_in_the_way = !s->pass.is_paced && count_streams(s) && pace_pass_is_too_large(&s->pace);
+    return is_in_the_way ? pace_pass(&s->pace, true, s->pass.tokens) : 0;
+}
+
 static void advance_pass(scheduler *s) {
     sluice_error err;
     sluice_job *job = s->pass.job;
+    int32_t piece = piece_tokens(s);
+    engine_set_pieces(s->engine, piece);
     double start = clock_seconds();
     if (!sluice_engine_advance(s->engine, &s->pass.done, &err)) {
         s->pass.job = NULL;
         fail_input(s, job, &err);
         return;
     }
-    pace_note_layer(&s->pace, s->pass.tokens, clock_seconds() - start);
+    if (!piece)
+        pace_note_layer(&s->pace, s->pass.tokens, clock_seconds() - start);
     if (s->pass.done < 1) {
         account(s, job, s->pass.done * s->pass.tokens);
         job_publish(job);
@@ -254,11 +262,6 @@ static void advance_pass(scheduler *s) {
     }
     s->pass.job = NULL;
     finish_input(s, job, s->pass.tokens, s->pass.logits);
-}
-
-static bool pass_is_in_the_way(const scheduler *s) {
-    return s->pass.job && !s->pass.is_paced && s->pass.done <= MOST_WORK_TO_DISCARD && count_streams(s) &&
-           pace_pass_is_too_large(&s->pace);
 }
 
 /* The one with least left. */
@@ -277,8 +280,6 @@ static sluice_job *find_restoring(const scheduler *s) {
 
 bool scheduler_turn(scheduler *s) {
     admission_review(s);
-    if (pass_is_in_the_way(s))
-        admission_abandon_pass(s);
     if (!s->pass.job)
         begin_pass(s);
     sluice_job *restoring = find_restoring(s);

@@ -2,8 +2,8 @@
 
 #include "check/proof.h"
 #include "experts/split.h"
+#include "graph/pieces.h"
 #include "graph/replay.h"
-#include "graph/stops.h"
 #include "graph/timing.h"
 
 #include <stdlib.h>
@@ -74,12 +74,16 @@ void executor_begin(executor *e, lane in, pass_size size, sluice_span first_span
     e->passes[in] = (pass){in, size, first_span, &e->profile, .next = e->plan->graph.nodes};
 }
 
+static bool is_main_experts(const graph_node *node) {
+    return !node->from && node->op.kind == SLUICE_OP_EXPERTS && node->role != ROLE_SHARED_EXPERTS;
+}
+
 /* Asks for the stored experts of the first layer from this node on. */
 static void read_experts_ahead(const executor *e, const pass *p, const graph_node *node) {
     const dimensions *d = &e->plan->model->dims;
     if (!e->reader || p->size.rows[PER_TOKEN] * d->used_experts < PICKS_FOR_READING_AHEAD * d->experts)
         return;
-    while (node && (node->from || node->op.kind != SLUICE_OP_EXPERTS || node->role == ROLE_SHARED_EXPERTS))
+    while (node && !is_main_experts(node))
         node = node->next;
     graph_value *values[MOST_OPERANDS + 1];
     size_t count = node ? graph_values_of(node->split ? node->split->cpu : node, values) : 0;
@@ -119,12 +123,13 @@ static bool step(executor *e, pass *p, sluice_error *err) {
     void *recording = replay_find(p, node);
     const graph_node *end = recording ? node->recordings->end : node->next;
     bool ok;
-    if (!node->from && node->op.kind == SLUICE_OP_EXPERTS && node->role != ROLE_SHARED_EXPERTS)
+    if (is_main_experts(node) && !p->tokens_done)
         read_experts_ahead(e, p, end);
+    if (goes_in_pieces(p))
+        return run_piece(p, err);
     if (node->split)
         ok = split_run(p, node->split, err);
-    else if (p->stop_count && carries_state(node))
-        ok = run_with_stops(p, node, err);
+
     else
         ok = recording ? replay_run(node, recording, err) : pass_run(p, node, err);
     if (ok && is_fetch(node) && !(is_fetch(end) && end->site == node->site))
@@ -156,9 +161,13 @@ bool executor_run(executor *e, lane in, bool one_layer, sluice_error *err) {
     devices_use_threads(e->plan->devices, pass_reads_prompt(p));
     if (p->next == e->plan->graph.nodes)
         read_experts_ahead(e, p, p->next);
-    bool ok = true;
-    for (int layer = MAX(p->next->layer, 0); ok && p->next && !(one_layer && p->next->layer > layer);)
+    int layer = MAX(p->next->layer, 0);
+    bool ok, pauses;
+    do {
+        bool is_piece = p->piece_tokens && goes_in_pieces(p);
         ok = step(e, p, err);
+        pauses = one_layer && p->next && (p->next->layer > layer || (is_piece && p->next->layer == layer));
+    } while (ok && p->next && !pauses);
     if (ok && catch_up(e, p, err))
         return true;
     sluice_error later;

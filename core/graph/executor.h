@@ -25,7 +25,8 @@ void executor_free(executor *e);
 
 /* Replaces the lane's pass. Its ports are filled already. */
 void executor_begin(executor *e, lane in, pass_size size, sluice_span first_span);
-/* Runs the rest of the pass, or only its next layer. After a failure the pass is over. */
+/* Runs the rest of the pass, or only its next layer, or piece if it has a size for those. After a failure the
+ * pass is over. */
 bool executor_run(executor *e, lane in, bool one_layer, sluice_error *err);
 
 /* Byte ranges of a VALUE_STATE, wherever it lies, in order with the passes. What is read is there on return.

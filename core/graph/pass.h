@@ -19,6 +19,9 @@ typedef struct {
     /* Predicted time of the work queued since a layer's experts were last uploaded: the link is idle as long.
      */
     double link_idle_seconds;
+    /* For a pass of one sequence. */
+    int32_t piece_tokens;   /* if not 0, a lengthy op runs for at most so many tokens at a time */
+    int32_t tokens_done;    /* of the next node */
     const pass_stop *stops; /* optional, in rising order */
     size_t stop_count;
     uint64_t stop_bytes; /* that each has received */

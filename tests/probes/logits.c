@@ -2,9 +2,10 @@
  *
  * Usage: probe-logits OUT [SETTING VALUE]... < STEPS
  * STEPS is a JSON list. A step is {"truncate": [SEQUENCE, LENGTH]}, {"snapshot": SEQUENCE}, or one call with
- * any number of inputs: {"eval": [[SEQUENCE, [TOKEN, ...], OUTPUTS], ...]}. OUT gets the float rows of the
- * calls that succeed. Standard output gets one JSON line for the engine, then one for each step. */
-#include "base/error.h"
+ * any number of inputs: {"eval": [[SEQUENCE, [TOKEN, ...], OUTPUTS], ...]}. A call with "piece": TOKENS runs
+ * its first input as a background pass, with one of the others after each advance. OUT gets the float rows of
+ * the calls that succeed. Standard output gets one JSON line for the engine, then one for each step. */
+#include "engine/engine.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -42,13 +43,25 @@ static bool read_input(const driver *d, const json_t *spec, sluice_input *in, sl
     return true;
 }
 
-static bool evaluate(const driver *d, const json_t *specs, sluice_error *err) {
+static bool run_in_background(const driver *d, const sluice_input *inputs, size_t count, int32_t piece,
+                              sluice_error *err) {
+    bool ok = sluice_engine_begin(d->engine, inputs, err);
+    size_t next = 1;
+    engine_set_pieces(d->engine, piece);
+    for (double done = 0; ok && done < 1;)
+        ok = sluice_engine_advance(d->engine, &done, err) &&
+             (next == count || sluice_engine_eval(d->engine, &inputs[next++], 1, err));
+    return ok && (next == count || FAIL(err, "the pass ended after %zu advances", next - 1));
+}
+
+static bool evaluate(const driver *d, const json_t *specs, const json_t *piece, sluice_error *err) {
     sluice_input inputs[MAX_INPUTS] = {0};
     size_t count = json_array_size(specs);
     bool ok = count <= MAX_INPUTS || FAIL(err, "too many inputs for the probe");
     for (size_t i = 0; ok && i < count; i++)
         ok = read_input(d, json_array_get(specs, i), &inputs[i], err);
-    ok = ok && sluice_engine_eval(d->engine, inputs, count, err);
+    ok = ok && (piece ? run_in_background(d, inputs, count, (int32_t)json_integer_value(piece), err)
+                      : sluice_engine_eval(d->engine, inputs, count, err));
     for (sluice_input *in = inputs; in < inputs + MAX_INPUTS; in++) {
         if (ok && in->outputs && !fwrite(in->logits, in->outputs * d->width * sizeof(float), 1, d->out))
             ok = FAIL_ERRNO(err, "cannot save the logits");
@@ -61,7 +74,7 @@ static bool evaluate(const driver *d, const json_t *specs, sluice_error *err) {
 static void take_step(const driver *d, const json_t *step) {
     const json_t *cut = json_object_get(step, "truncate"), *mark = json_object_get(step, "snapshot");
     sluice_error err;
-    bool ok = cut || mark || evaluate(d, json_object_get(step, "eval"), &err);
+    bool ok = cut || mark || evaluate(d, json_object_get(step, "eval"), json_object_get(step, "piece"), &err);
     if (cut)
         sluice_engine_truncate(d->engine, integer_at(cut, 0), integer_at(cut, 1));
     if (mark)
