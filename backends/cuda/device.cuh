@@ -19,8 +19,9 @@ struct cuda_device {
     size_t shared_limit;   /* of a block: 64 KiB on sm_75, 99 on sm_86, 89 and 120, otherwise 163 or more */
     bool unified;          /* its memory is the host's */
     bool overlaps_kernels; /* see await_earlier_kernels */
-    bool recording;        /* the stream is being captured, so nothing may wait for it or be timed */
-    cudaStream_t stream;   /* the compute queue */
+    bool after_copy;     /* the last kernel may have written weights, which the next reads before it waits */
+    bool recording;      /* the stream is being captured, so nothing may wait for it or be timed */
+    cudaStream_t stream; /* the compute queue */
     cudaStream_t transfer_stream;
     ticket_ring *tickets; /* one for each queue */
     uint32_t *counters;   /* DEVICE_COUNTERS zeros in device memory, which each kernel leaves as zeros */
@@ -50,11 +51,13 @@ void launch(cuda_device &device, const char *name, void (*kernel)(Parameters...)
               cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                    (int)device.shared_limit),
               name);
+    bool overlaps = device.overlaps_kernels && (device.recording || !device.after_copy);
     cudaLaunchAttribute overlap = {};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {shape.blocks, dim3(shape.threads),    shape.shared_bytes, device.stream,
-                                 &overlap,     device.overlaps_kernels};
+    cudaLaunchConfig_t config = {
+        shape.blocks, dim3(shape.threads), shape.shared_bytes, device.stream, &overlap, overlaps};
+    device.after_copy &= device.recording;
     check(device, cudaLaunchKernelEx(&config, kernel, arguments...), name);
 }
 

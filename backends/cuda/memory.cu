@@ -6,6 +6,9 @@
 /* Kernels are loaded on first use, and graphs and cuBLAS take memory too. */
 static const uint64_t RESERVE_BYTES = 384 << 20;
 
+/* A step's small copies go by a kernel, since the copy engine may be busy with megabytes of experts. */
+enum { MOST_BYTES_BY_KERNEL = 1 << 20, COPY_THREADS = 256 };
+
 static bool describe(void *handle, sluice_memory_info *info, sluice_fault *fault) {
     cuda_device &device = enter(handle);
     size_t free_bytes, total_bytes;
@@ -92,9 +95,31 @@ static char *copy_address(const void *handle, uint64_t offset) {
     return (buffer->host ? (char *)buffer->host : buffer->address) + offset;
 }
 
+template <typename Word> KERNEL(COPY_THREADS) copy_words(Word *to, const Word *from, uint32_t count) {
+    await_earlier_kernels();
+    uint32_t index = blockIdx.x * COPY_THREADS + threadIdx.x;
+    if (index < count)
+        to[index] = from[index];
+}
+
+/* False unless the range is whole, aligned words. It overlaps neither of its neighbours. */
+template <typename Word> static bool copy_by_kernel(cuda_device &device, const sluice_copy &range) {
+    if ((range.to_offset | range.from_offset | range.bytes) % sizeof(Word))
+        return false;
+    uint32_t count = (uint32_t)(range.bytes / sizeof(Word));
+    device.after_copy = true;
+    launch(device, "copying", copy_words<Word>, {divide_up(count, COPY_THREADS), COPY_THREADS},
+           (Word *)(((cuda_buffer *)range.to)->address + range.to_offset),
+           (const Word *)(((cuda_buffer *)range.from)->address + range.from_offset), count);
+    device.after_copy = true;
+    return true;
+}
+
 static bool copy(void *handle, sluice_queue queue, const sluice_copy *range, sluice_fault *fault) {
     cuda_device &device = enter(handle);
-    if (healthy(device, fault))
+    bool copied = queue == SLUICE_QUEUE_COMPUTE && range->bytes <= MOST_BYTES_BY_KERNEL &&
+                  (copy_by_kernel<uint4>(device, *range) || copy_by_kernel<uint32_t>(device, *range));
+    if (!copied && healthy(device, fault))
         check(device,
               cudaMemcpyAsync(copy_address(range->to, range->to_offset),
                               copy_address(range->from, range->from_offset), range->bytes, cudaMemcpyDefault,

@@ -5,7 +5,8 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#if defined(__CUDACC__) && __has_include(<cublasLt.h>)
+/* An older toolkit may find the header of a newer one, which it cannot compile. */
+#if defined(__CUDACC__) && CUDART_VERSION >= 13000 && __has_include(<cublasLt.h>)
 #include <cublasLt.h>
 static_assert(BLAS_F32 == (int)CUDA_R_32F && BLAS_BF16 == (int)CUDA_R_16BF &&
               BLAS_E4M3 == (int)CUDA_R_8F_E4M3);
