@@ -21,6 +21,6 @@ cross_cuda() {
     mkdir -p build/cuda-aarch64
     sources 'backends/cuda/*.cu' | xargs -0 -n 1 -P "$(nproc)" "$CUDACXX" -c -odir build/cuda-aarch64 -std=c++17 \
         -ccbin aarch64-linux-gnu-g++ -target-dir "$(uname -m)-linux" -Ibackends/cuda -Icore/formats -Iplugins/include \
-        -gencode arch=compute_90,code=sm_90 -gencode arch=compute_110,code=sm_110 \
+        '-DCUBLAS_PATH="/libcublasLt.so"' -gencode arch=compute_90,code=sm_90 -gencode arch=compute_110,code=sm_110 \
         -Xcompiler=-Wall,-Wextra -Xptxas=-warn-spills --Werror=all-warnings
 }
