@@ -56,17 +56,17 @@ uint32_t tokens_at_a_time(const encoder *e, uint64_t bytes_per_token);
 sluice_tensor some_rows(const sluice_tensor *tensor, uint32_t first, uint32_t count);
 uint32_t padded_head(encoder *e, uint32_t size);
 
-void encode_embed(encoder *e, const sluice_op *op);
-void encode_norm(encoder *e, const sluice_op *op);
-void encode_linear(encoder *e, const sluice_op *op);
-void encode_rope(encoder *e, const sluice_op *op);
-void encode_kv_store(encoder *e, const sluice_op *op);
-void encode_attention(encoder *e, const sluice_op *op);
-void encode_route(encoder *e, const sluice_op *op);
-void encode_experts(encoder *e, const sluice_op *op);
-void encode_combine(encoder *e, const sluice_op *op);
-void encode_slice(encoder *e, const sluice_op *op);
-void encode_causal_conv(encoder *e, const sluice_op *op);
-void encode_delta(encoder *e, const sluice_op *op);
+void encode_embed(encoder *e, const sluice_op *any);
+void encode_norm(encoder *e, const sluice_op *any);
+void encode_linear(encoder *e, const sluice_op *any);
+void encode_rope(encoder *e, const sluice_op *any);
+void encode_kv_store(encoder *e, const sluice_op *any);
+void encode_attention(encoder *e, const sluice_op *any);
+void encode_route(encoder *e, const sluice_op *any);
+void encode_experts(encoder *e, const sluice_op *any);
+void encode_combine(encoder *e, const sluice_op *any);
+void encode_slice(encoder *e, const sluice_op *any);
+void encode_causal_conv(encoder *e, const sluice_op *any);
+void encode_delta(encoder *e, const sluice_op *any);
 
 #endif

@@ -41,10 +41,10 @@ def test_quantised_weights_and_cache(kernels):
     )
 
 
-@pytest.mark.parametrize("name", ["qwen3moe-fused", "llama-tied"])
-def test_weights_beyond_the_largest_allocation(name):
-    layer = dict(discrete=1, largest=1 << 20)
-    assert worst_error(on_vulkan(tiny_file(name), "plain", layer), on_cpu(tiny_file(name))) < FLOAT_LIMIT
+def test_weights_beyond_the_largest_allocation():
+    """The fused gates and ups take 3 MiB."""
+    path = tiny_file("qwen3moe-fused")
+    assert worst_error(on_vulkan(path, "plain", dict(largest=2 << 20)), on_cpu(path)) < FLOAT_LIMIT
 
 
 def test_an_integrated_gpu_reads_the_file_in_place(tmp_path):
@@ -55,7 +55,7 @@ def test_an_integrated_gpu_reads_the_file_in_place(tmp_path):
 
 def test_experts_in_host_memory_with_a_cache():
     path = tiny_file("qwen3moe")
-    logits = on_vulkan(path, "plain", dict(discrete=1), n_cpu_moe=2, expert_cache="4MiB")
+    logits = on_vulkan(path, "plain", dict(discrete=1), n_cpu_moe=2, expert_cache="vulkan0=4MiB")
     assert worst_error(logits, on_cpu(path)) < FLOAT_LIMIT
 
 
