@@ -241,10 +241,16 @@ split_costs split_costs_of(const expert_split *s, uint32_t tokens, bool is_promp
     double bytes = (double)s->expert_bytes,
            rows = (double)tokens * s->pieces[0].stack.shape[0] * sizeof(float);
     double adding = gpu->op_seconds + seconds_at(3 * rows, gpu->bytes_per_second);
+    double calls = 0; /* each piece is a copy that the host has to queue */
+    for (size_t i = 0; i < EXPERT_PIECES; i++)
+        calls += s->pieces[i].bytes ? gpu->op_seconds : 0;
+    /* Through staging an expert is read, written and read again, so RAM may be slower than the link. */
+    double upload = MAX(seconds_at(bytes, gpu->link_bytes_per_second),
+                        s->imported ? 0 : seconds_at(3 * bytes, cpu->bytes_per_second));
     return (split_costs){.gpu = split_speed(s, s->head->site),
                          .cpu = split_speed(s, s->cpu->site),
-                         .upload = MAX(seconds_at(bytes, gpu->link_bytes_per_second), 1e-9),
-                         .staging = s->imported ? 0 : seconds_at(2 * bytes, cpu->bytes_per_second),
+                         .upload = MAX(calls + upload, 1e-9),
+                         .staging = calls + (s->imported ? 0 : seconds_at(2 * bytes, cpu->bytes_per_second)),
                          .wave = 2 * gpu->op_seconds + adding,
                          .fetch = seconds_at(rows, gpu->link_bytes_per_second) +
                                   seconds_at(2 * rows, cpu->bytes_per_second),
