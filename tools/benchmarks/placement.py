@@ -17,6 +17,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 ROOT = Path(__file__).resolve().parents[2]
 CASES = [
@@ -29,7 +30,10 @@ CASES = [
 ]
 LENGTHS = "1,4,16,64,256,1024,4096,16384"
 POLICIES = "cpu,10%,25%,50%,75%,stream"
-WARM_UP = ["p512", "g32"]
+# Not timed. The generation is long enough to fill the cache of experts under every policy; otherwise one that
+# streams too much in this prompt would start with a better cache, and not have paid for it.
+WARM_UP = ["p512", "g512"]
+LEAST_TOKENS = 32  # shorter prompts are repeated, since a few misses in the cache decide their time
 GENERATION = "g64"
 Times = dict[str, float]  # seconds by test
 
@@ -67,14 +71,16 @@ def gpus_of(machine: Path) -> list[str]:
 
 
 def compare(build: Path, machine: Path, model: Path, lengths: list[int], policies: list[str]) -> list[Row]:
-    tests = [f"p{length}" for length in lengths] + [GENERATION]
+    tests = [f"p{length}" for length in lengths for _ in range(max(LEAST_TOKENS // length, 1))]
+    tests.append(GENERATION)
 
     def times(*settings: str) -> tuple[Times, str]:
         """Also gives the devices that the plan uses."""
         command = [",".join(WARM_UP + tests), "model", str(model), "context", "32768", *settings]
         lines = output_of(build / "probe-clocked", machine, *command).splitlines()[len(WARM_UP) :]
         rows = [json.loads(line) for line in lines]
-        return {row["test"]: row["seconds"] for row in rows}, rows[0]["devices"]
+        means = {test: fmean(row["seconds"] for row in rows if row["test"] == test) for test in tests}
+        return means, rows[0]["devices"]
 
     gpus = gpus_of(machine)
     automatic, used = times()
@@ -82,7 +88,7 @@ def compare(build: Path, machine: Path, model: Path, lengths: list[int], policie
     fewer = times("devices", ",".join([*gpus[:-1], "cpu"]))[0] if gpus else {}
     return [
         Row(test, automatic[test], {policy: fixed[policy][test] for policy in fixed}, fewer.get(test))
-        for test in tests
+        for test in automatic
     ]
 
 
