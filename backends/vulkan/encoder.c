@@ -11,14 +11,19 @@ typedef struct {
 } op_entry;
 
 #define OP(name, tensor) \
-    { encode_##name, offsetof(sluice_op, name.tensor) }
-static const op_entry ops[SLUICE_OP_KINDS] = {
-    [SLUICE_OP_EMBED] = OP(embed, out),           [SLUICE_OP_NORM] = OP(norm, x),
-    [SLUICE_OP_LINEAR] = OP(linear, x),           [SLUICE_OP_ROPE] = OP(rope, x),
-    [SLUICE_OP_KV_STORE] = OP(kv_store, k),       [SLUICE_OP_ATTENTION] = OP(attention, q),
-    [SLUICE_OP_ROUTE] = OP(route, logits),        [SLUICE_OP_EXPERTS] = OP(experts, x),
-    [SLUICE_OP_COMBINE] = OP(combine, x),         [SLUICE_OP_SLICE] = OP(slice, x),
-    [SLUICE_OP_CAUSAL_CONV] = OP(causal_conv, x), [SLUICE_OP_DELTA] = OP(delta, qkv)};
+    { encode_##name, offsetof(sluice_op, tensor) }
+static const op_entry ops[SLUICE_OP_KINDS] = {[SLUICE_OP_EMBED] = OP(embed, embed.out),
+                                              [SLUICE_OP_NORM] = OP(norm, norm.x),
+                                              [SLUICE_OP_LINEAR] = OP(linear, linear.x),
+                                              [SLUICE_OP_ROPE] = OP(rope, rope.x),
+                                              [SLUICE_OP_KV_STORE] = OP(kv_store, kv_store.k),
+                                              [SLUICE_OP_ATTENTION] = OP(attention, attention.q),
+                                              [SLUICE_OP_ROUTE] = OP(route, route.logits),
+                                              [SLUICE_OP_EXPERTS] = OP(experts, experts.x),
+                                              [SLUICE_OP_COMBINE] = OP(combine, combine.x),
+                                              [SLUICE_OP_SLICE] = OP(slice, slice.x),
+                                              [SLUICE_OP_CAUSAL_CONV] = OP(causal_conv, causal_conv.x),
+                                              [SLUICE_OP_DELTA] = OP(delta, delta.qkv)};
 
 static uint32_t op_tokens(const sluice_op *op) {
     return ((const sluice_tensor *)((const char *)op + ops[op->kind].per_token))->shape[1];
