@@ -5,13 +5,19 @@
 #include "device.cuh"
 
 /* X(name, NAME) */
-#define CUDA_OPS(X)                                                                               \
-    X(embed, EMBED)                                                                               \
-    X(linear, LINEAR)                                                                             \
-    X(route, ROUTE)                                                                               \
-    X(experts, EXPERTS)                                                                           \
-    X(norm, NORM) X(rope, ROPE) X(kv_store, KV_STORE) X(attention, ATTENTION) X(combine, COMBINE) \
-        X(slice, SLICE) X(causal_conv, CAUSAL_CONV) X(delta, DELTA)
+#define CUDA_OPS(X)             \
+    X(embed, EMBED)             \
+    X(linear, LINEAR)           \
+    X(route, ROUTE)             \
+    X(experts, EXPERTS)         \
+    X(norm, NORM)               \
+    X(rope, ROPE)               \
+    X(kv_store, KV_STORE)       \
+    X(attention, ATTENTION)     \
+    X(combine, COMBINE)         \
+    X(slice, SLICE)             \
+    X(causal_conv, CAUSAL_CONV) \
+    X(delta, DELTA)
 
 /* As the backend's `supports` and `run`, with the GPU current. A run's failure goes through `check`. */
 #define DECLARE_OP(name, NAME)                                                              \

@@ -8,6 +8,8 @@ from harness import BUILD, probe, sluice
 PLUGIN = BUILD / "tests/libtest-cuda.so"
 SANITIZED = "SLUICE_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 WITHOUT_WEIGHTS = ["norm", "rope", "kv_store", "attention", "combine", "slice", "causal_conv", "delta"]
+# The variants differ only in their products.
+ONE_VARIANT = ["--kernels", "cuda0=auto"]
 EXTENSIONS = ["memory", "queues", "timestamps", "sequences"]
 
 
@@ -24,17 +26,19 @@ def assert_right(devices):
 
 @pytest.mark.parametrize("op", WITHOUT_WEIGHTS + EXTENSIONS)
 def test_every_case_on_thor(op):
-    assert_right(check("--op", op, processors=20))
+    assert_right(check("--op", op, *ONE_VARIANT, processors=20))
 
 
 @pytest.mark.parametrize("sm, processors", [(75, 1), (89, 128)])
 def test_attention_with_less_shared_memory(sm, processors):
     """sm_75 also lacks asynchronous copies and the larger products."""
-    assert_right(check("--op", "attention", *["--quick"] * SANITIZED, sm=sm, processors=processors))
+    assert_right(
+        check("--op", "attention", *ONE_VARIANT, *["--quick"] * SANITIZED, sm=sm, processors=processors)
+    )
 
 
 def test_several_gpus_are_several_devices():
-    devices = check("--op", "norm", "--quick", gpus=2)
+    devices = check("--op", "norm", "--quick", *ONE_VARIANT, "--kernels", "cuda1=auto", gpus=2)
     assert [device["device"] for device in devices] == ["cuda0", "cuda1"]
     assert_right(devices)
 
