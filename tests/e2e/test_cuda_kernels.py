@@ -9,7 +9,7 @@ PLUGIN = BUILD / "tests/libtest-cuda.so"
 SANITIZED = "SLUICE_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 WITHOUT_WEIGHTS = ["norm", "rope", "kv_store", "attention", "combine", "slice", "causal_conv", "delta"]
 # The variants differ only in their products.
-ONE_VARIANT = ["--kernels", "cuda0=auto"]
+ONE_VARIANT = ["--kernels", "cuda0=mma"]
 EXTENSIONS = ["memory", "queues", "timestamps", "sequences"]
 
 
@@ -38,7 +38,7 @@ def test_attention_with_less_shared_memory(sm, processors):
 
 
 def test_several_gpus_are_several_devices():
-    devices = check("--op", "norm", "--quick", *ONE_VARIANT, "--kernels", "cuda1=auto", gpus=2)
+    devices = check("--op", "norm", "--quick", *ONE_VARIANT, "--kernels", "cuda1=mma", gpus=2)
     assert [device["device"] for device in devices] == ["cuda0", "cuda1"]
     assert_right(devices)
 
