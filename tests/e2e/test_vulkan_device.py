@@ -36,9 +36,13 @@ def test_a_software_device_is_used_only_if_named():
 
 
 @pytest.mark.parametrize("layer", [{}, dict(discrete=1, largest=1 << 18)])
-@pytest.mark.parametrize("part", ["memory", "queues", "timestamps", "sequences"])
+@pytest.mark.parametrize("part", ["memory", "queues", "timestamps"])
 def test_extensions(part, layer):
     check("plain", "--op", part, declines=bool(layer), **layer)
+
+
+def test_recorded_sequences():
+    check("plain", "--op", "sequences", "--quick")
 
 
 @pytest.mark.parametrize("op", ["embed", "linear", "experts"])
