@@ -51,8 +51,10 @@ typedef struct {
     /* Block formats: activations to input_blocks, and the product for any number of tokens. */
     void (*prepare)(const float *x, size_t count, input_block *out);
     void (*multiply)(const product *p);
-    /* The product, a row and a token at a time. */
+    /* The product straight from the rows, for so few tokens that rearranging the weights, or handing them to
+     * OpenBLAS, would cost more than it saves. */
     void (*dot)(const product *p);
+    uint32_t dot_tokens;
 } format_kernels;
 
 /* The queries of some tokens of one sequence that share a KV head: row r is head r % group of token r /

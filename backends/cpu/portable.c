@@ -2,6 +2,7 @@
 #define LANES 4
 #define TILE_TOKENS 3
 #define DOT_ROWS 1
+#define DOT_TOKENS 1
 #define PAIRED_SUMS 0
 
 #include "templates/vector.h"
@@ -101,14 +102,14 @@ KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x) {
 
 #include "templates/level.h"
 
-KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const input_block *x, size_t width,
-                              const uint8_t *ahead, float out[DOT_ROWS]) {
-    (void)ahead;
+KERNEL_FN void block_rows_dot(traits f, dot_tile tile, const uint8_t **rows, const input_block **x,
+                              size_t width, const uint8_t *ahead, float out[DOT_PRODUCTS]) {
+    (void)tile, (void)ahead;
     const uint8_t *row = rows[0];
     const int groups = f.block / f.group;
     float result = 0;
     for (size_t first = 0; first < width; first += f.block, row += f.bytes) {
-        const input_block *in = &x[first / STRETCH];
+        const input_block *in = &x[0][first / STRETCH];
         chunk_bytes factors = groups > 1 ? f.factors(row) : (chunk_bytes){1, 1}, codes[STRETCH / CHUNK];
         float whole_scales[CHUNK / 4], offsets = 0;
         int at = (int)(first % STRETCH), total = 0;

@@ -3,8 +3,6 @@
 #include <cblas.h>
 
 enum {
-    DOT_TOKENS = 1,       /* up to here, rearranging block weights costs more than it saves */
-    FLOAT_DOT_TOKENS = 6, /* and likewise handing float weights to OpenBLAS */
     FLOAT_DEPTH = 256,
     TASKS_PER_THREAD = 8,
 };
@@ -86,7 +84,7 @@ void product_run(const operand *o, product_room *room, uint32_t tokens, weight_r
                  .column = column,
                  .add = add,
                  .next = next};
-    if (tokens <= (o->format->weight_bytes ? FLOAT_DOT_TOKENS : DOT_TOKENS))
+    if (tokens <= o->format->dot_tokens)
         o->format->dot(&p);
     else if (o->format->weight_bytes)
         multiply_floats(o->format, &p, room->blocks);

@@ -1,5 +1,6 @@
 /* Template: all the kernels of one level, and fill_kernels to list them. The level must then define
- * block_rows_dot, which multiplies DOT_ROWS rows of block weights by one token. */
+ * block_rows_dot, which multiplies DOT_ROWS rows of block weights by one token, or one row by up to
+ * DOT_TOKENS. */
 
 /* clang-format off */
 #include "templates/traits.h"
@@ -13,36 +14,59 @@
 #include "templates/attend_one.h"
 /* clang-format on */
 
-enum { READ_AHEAD = 4096 };
+enum { READ_AHEAD = 4096, FLOAT_DOT_TOKENS = 6, DOT_PRODUCTS = roundup(MAX(DOT_ROWS, DOT_TOKENS), 2) };
 
-/* `rows` point past any headers, and it may move them. It may fetch as many bytes as it reads, from `ahead`.
- */
-KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const input_block *x, size_t width,
-                              const uint8_t *ahead, float out[DOT_ROWS]);
+/* Product i is of row i % rows and token i / rows. */
+typedef struct {
+    int rows, tokens;
+} dot_tile;
+
+/* `rows` point past any headers, and it may move them and `x`. It may fetch as many bytes as it reads, from
+ * `ahead`. */
+KERNEL_FN void block_rows_dot(traits f, dot_tile tile, const uint8_t **rows, const input_block **x,
+                              size_t width, const uint8_t *ahead, float out[DOT_PRODUCTS]);
 
 /* Past the last row, that row repeats. */
+KERNEL_FN void dot_tiles(traits f, dot_tile tile, const product *p) {
+    const size_t lead = roundup(READ_AHEAD, tile.rows * p->stride), bytes = p->rows * p->stride;
+    for (uint32_t first = 0; first < p->rows; first += tile.rows) {
+        const uint8_t *rows[DOT_ROWS];
+        const input_block *x[DOT_TOKENS];
+        float results[DOT_PRODUCTS];
+        UNROLL
+        for (int r = 0; r < tile.rows; r++)
+            rows[r] = p->weights + MIN(first + r, p->rows - 1) * p->stride + f.header;
+        UNROLL
+        for (int t = 0; t < tile.tokens; t++)
+            x[t] = p->inputs[t];
+        size_t ahead = first * p->stride + lead;
+        block_rows_dot(f, tile, rows, x, p->width,
+                       ahead >= bytes && p->next ? p->next + (ahead - bytes) : p->weights + ahead, results);
+        UNROLL
+        for (int i = 0; i < tile.rows * tile.tokens; i++) {
+            uint32_t row = first + i % tile.rows;
+            if (row >= p->rows)
+                continue;
+            float result = results[i] * row_scale(p->weights + row * p->stride, f.header);
+            float *out = p->outputs[i / tile.rows] + p->column + row;
+            *out = p->add ? *out + result : result;
+        }
+    }
+}
+
+/* Small blocks pay for a float product in every chunk, and for codebooks the panel is as good. Q8_0's panel
+ * takes two planes, which makes it slower still. */
+KERNEL_FN int dot_tokens(traits f) {
+    return MIN(DOT_TOKENS, f.block == STRETCH && f.unpack_chunk ? 4 : f.id == FORMAT_Q8_0 ? 3 : 1);
+}
+
 KERNEL_FN void dot_blocks(traits f, const product *p) {
-    const size_t lead = roundup(READ_AHEAD, DOT_ROWS * p->stride), bytes = p->rows * p->stride;
     for (size_t at = 0; at < READ_AHEAD; at += CACHE_LINE)
         __builtin_prefetch(p->weights + at);
-    for (uint32_t first = 0; first < p->rows; first += DOT_ROWS)
-        for (uint32_t t = 0; t < p->tokens; t++) {
-            const uint8_t *rows[DOT_ROWS];
-            float results[DOT_ROWS], *out = p->outputs[t] + p->column + first;
-            UNROLL
-            for (uint32_t r = 0; r < DOT_ROWS; r++)
-                rows[r] = p->weights + MIN(first + r, p->rows - 1) * p->stride + f.header;
-            size_t ahead = first * p->stride + lead;
-            block_rows_dot(f, rows, p->inputs[t], p->width,
-                           ahead >= bytes && p->next ? p->next + (ahead - bytes) : p->weights + ahead,
-                           results);
-            UNROLL
-            for (uint32_t r = 0; r < DOT_ROWS; r++)
-                if (first + r < p->rows) {
-                    float result = results[r] * row_scale(p->weights + (first + r) * p->stride, f.header);
-                    out[r] = p->add ? out[r] + result : result;
-                }
-        }
+    UNROLL
+    for (int tokens = 1; tokens <= DOT_TOKENS; tokens++)
+        if (tokens <= dot_tokens(f) && p->tokens == (uint32_t)tokens)
+            dot_tiles(f, (dot_tile){tokens == 1 ? DOT_ROWS : 1, tokens}, p);
 }
 
 #define BLOCK_KERNELS(name, ...)                                                  \
@@ -58,14 +82,18 @@ KERNEL_FN void dot_blocks(traits f, const product *p) {
 BLOCK_FORMATS(BLOCK_KERNELS)
 
 #define LIST_FLOAT(name, NAME, id, bytes) \
-    k->formats[id] = (format_kernels){.weight_bytes = (bytes), .widen = widen_##name, .dot = dot_##name};
-#define LIST_BLOCK(name, NAME, id, ...) \
-    k->formats[id] =                    \
-        (format_kernels){.prepare = prepare_##name, .multiply = multiply_##name, .dot = dot_##name};
+    k->formats[id] = (format_kernels){    \
+        .weight_bytes = (bytes), .widen = widen_##name, .dot = dot_##name, .dot_tokens = FLOAT_DOT_TOKENS};
+#define LIST_BLOCK(name, NAME, id, ...)                            \
+    k->formats[id] = (format_kernels){.prepare = prepare_##name,   \
+                                      .multiply = multiply_##name, \
+                                      .dot = dot_##name,           \
+                                      .dot_tokens = (uint32_t)dot_tokens(name##_traits)};
 
 static void fill_kernels(cpu_kernels *k) {
     FLOAT_FORMATS(LIST_FLOAT)
     BLOCK_FORMATS(LIST_BLOCK)
+
     k->norm = norm;
     k->rotate = rotate;
     k->narrow = narrow;

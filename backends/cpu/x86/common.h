@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define DOT_ROWS 2
+#define DOT_TOKENS 4
 #define HALF_TO_FLOAT(half) _mm_cvtss_f32(_mm_cvtph_ps(_mm_set1_epi16((int16_t)(half))))
 
 /* Transposes the four words in each 128 bits of x[0..3], with the intrinsics of one width. */

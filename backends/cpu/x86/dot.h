@@ -1,6 +1,7 @@
-/* Rows of block weights times one token, for both x86 levels. Memory should set its pace, so 256 bits will
- * do. A row's steps form one long chain, and the processor looks too little ahead to overlap two such chains
- * unless they are interleaved, so DOT_ROWS rows go together. */
+/* Rows of block weights times a few tokens, for both x86 levels. Memory should set its pace, so 256 bits will
+ * do. A product's steps form one long chain, and the processor looks too little ahead to overlap two such
+ * chains unless they are interleaved, so the products of a tile go together. Those of one row are written as
+ * if each unpacked it, and the compiler does that once. */
 
 enum { LISTED_BLOCKS = 16 };
 
@@ -47,33 +48,35 @@ KERNEL_FN __m256 add_constant_terms(traits f, __m256 sum, const uint8_t *b, __m2
     return f.offsets ? sum + weighted * f.offset(b) : sum - weighted * (f.scale(b) * centre_left(f));
 }
 
-/* A block of 256 from each of `count` rows. `entries` are for a single row. */
-KERNEL_FN void large_block_dot(traits f, int count, __m256 *sums, const uint8_t *const *b,
-                               const uint16_t *entries, const input_block *x) {
-    __m256i subscales[DOT_ROWS], totals[DOT_ROWS];
+/* A block of 256 from each row. `entries` are for a single row. */
+KERNEL_FN void large_block_dot(traits f, dot_tile tile, __m256 *sums, const uint8_t *const *b,
+                               const uint16_t *entries, const input_block *const *x) {
+    const int count = tile.rows * tile.tokens;
+    __m256i subscales[DOT_PRODUCTS], totals[DOT_PRODUCTS];
     chunk_bytes codes[STRETCH / CHUNK];
     UNROLL
-    for (int r = 0; r < count; r++) {
-        __m256i factors = (__m256i)f.factors(b[r]);
-        subscales[r] = spread_subscales(f, _mm256_castsi256_si128(factors));
-        sums[r] = add_constant_terms(f, sums[r], b[r], factors, x);
+    for (int i = 0; i < count; i++) {
+        __m256i factors = (__m256i)f.factors(b[i % tile.rows]);
+        subscales[i] = spread_subscales(f, _mm256_castsi256_si128(factors));
+        sums[i] = add_constant_terms(f, sums[i], b[i % tile.rows], factors, x[i / tile.rows]);
     }
     if (f.unpack_block)
         f.unpack_block(b[0], entries, codes);
     UNROLL
     for (int chunk = 0; chunk < STRETCH / CHUNK; chunk++) {
         UNROLL
-        for (int r = 0; r < count; r++) {
+        for (int i = 0; i < count; i++) {
             __m256i products =
-                chunk_products(f, f.unpack_block ? codes[chunk] : f.unpack_chunk(b[r], chunk), x, chunk);
-            products = _mm256_madd_epi16(products, _mm256_shuffle_epi8(subscales[r], each_word(chunk)));
-            totals[r] = chunk ? _mm256_add_epi32(totals[r], products) : products;
-            __asm__ volatile("" : "+x"(totals[r])); /* holds the compiler to this order */
+                chunk_products(f, f.unpack_block ? codes[chunk] : f.unpack_chunk(b[i % tile.rows], chunk),
+                               x[i / tile.rows], chunk);
+            products = _mm256_madd_epi16(products, _mm256_shuffle_epi8(subscales[i], each_word(chunk)));
+            totals[i] = chunk ? _mm256_add_epi32(totals[i], products) : products;
+            __asm__ volatile("" : "+x"(totals[i])); /* holds the compiler to this order */
         }
     }
     UNROLL
-    for (int r = 0; r < count; r++)
-        sums[r] += _mm256_cvtepi32_ps(totals[r]) * (f.scale(b[r]) * x->scales[0]);
+    for (int i = 0; i < count; i++)
+        sums[i] += _mm256_cvtepi32_ps(totals[i]) * (f.scale(b[i % tile.rows]) * x[i / tile.rows]->scales[0]);
 }
 
 KERNEL_FN __m256 chunk_sums(traits f, chunk_bytes codes, const input_block *x, int chunk) {
@@ -138,66 +141,72 @@ KERNEL_FN __m256 small_blocks_dot(traits f, const uint8_t *b, const input_block 
 
 /* The blocks that meet one input block. A format that unpacks whole blocks fills the registers with one row.
  */
-KERNEL_FN void stretch_dot(traits f, __m256 sums[DOT_ROWS], const uint8_t *const b[DOT_ROWS],
-                           uint16_t entries[DOT_ROWS][BLOCK_ENTRIES], const input_block *x) {
+KERNEL_FN void stretch_dot(traits f, dot_tile tile, __m256 *sums, const uint8_t *const *b,
+                           uint16_t entries[DOT_ROWS][BLOCK_ENTRIES], const input_block *const *x) {
     if (f.block == STRETCH && f.unpack_chunk) {
-        large_block_dot(f, DOT_ROWS, sums, b, NULL, x);
+        large_block_dot(f, tile, sums, b, NULL, x);
         return;
     }
     UNROLL
-    for (int r = 0; r < DOT_ROWS; r++) {
+    for (int i = 0; i < tile.rows * tile.tokens; i++) {
+        const int r = i % tile.rows, t = i / tile.rows;
         if (f.block == STRETCH) {
-            large_block_dot(f, 1, sums + r, b + r, entries[r], x);
+            large_block_dot(f, (dot_tile){1, 1}, sums + i, b + r, entries[r], x + t);
         } else if (f.block == CHUNK) {
-            sums[r] += small_blocks_dot(f, b[r], x);
+            sums[i] += small_blocks_dot(f, b[r], x[t]);
         } else {
             UNROLL
-            for (int i = 0; i < STRETCH / f.block; i++)
-                sums[r] += middle_block_dot(f, b[r] + i * f.bytes, x, i);
+            for (int block = 0; block < STRETCH / f.block; block++)
+                sums[i] += middle_block_dot(f, b[r] + block * f.bytes, x[t], block);
         }
     }
 }
 
-KERNEL_FN void list_blocks(traits f, const uint8_t *const rows[DOT_ROWS], size_t count,
+KERNEL_FN void list_blocks(traits f, dot_tile tile, const uint8_t *const *rows, size_t count,
                            uint16_t entries[][DOT_ROWS][BLOCK_ENTRIES]) {
     NO_UNROLL
     for (size_t i = 0; i < count; i++) {
         UNROLL
-        for (int r = 0; r < DOT_ROWS; r++)
+        for (int r = 0; r < tile.rows; r++)
             f.list_entries(rows[r] + i * f.bytes, entries[i][r]);
     }
 }
 
-KERNEL_FN void block_rows_dot(traits f, const uint8_t *rows[DOT_ROWS], const input_block *x, size_t width,
-                              const uint8_t *ahead, float out[DOT_ROWS]) {
-    const int blocks = STRETCH / f.block, step_bytes = DOT_ROWS * blocks * f.bytes;
+KERNEL_FN void block_rows_dot(traits f, dot_tile tile, const uint8_t **rows, const input_block **x,
+                              size_t width, const uint8_t *ahead, float out[DOT_PRODUCTS]) {
+    const int blocks = STRETCH / f.block, step_bytes = tile.rows * blocks * f.bytes;
+    const int count = tile.rows * tile.tokens;
 
     uint16_t entries[LISTED_BLOCKS][DOT_ROWS][BLOCK_ENTRIES];
-    __m256 sums[DOT_ROWS] = {0};
-    for (size_t i = 0; width >= STRETCH;
-         width -= STRETCH, x++, ahead += step_bytes, i = (i + 1) % LISTED_BLOCKS) {
+    __m256 sums[DOT_PRODUCTS] = {0};
+    for (size_t i = 0; width >= STRETCH; width -= STRETCH, ahead += step_bytes, i = (i + 1) % LISTED_BLOCKS) {
         UNROLL
         for (int line = 0; line < step_bytes; line += CACHE_LINE)
             __builtin_prefetch(ahead + line);
         if (f.list_entries && !i)
-            list_blocks(f, rows, MIN(width / STRETCH, LISTED_BLOCKS), entries);
-        stretch_dot(f, sums, rows, entries[i], x);
+            list_blocks(f, tile, rows, MIN(width / STRETCH, LISTED_BLOCKS), entries);
+        stretch_dot(f, tile, sums, rows, entries[i], x);
         UNROLL
-        for (int r = 0; r < DOT_ROWS; r++)
+        for (int r = 0; r < tile.rows; r++)
             rows[r] += blocks * f.bytes;
+        UNROLL
+        for (int t = 0; t < tile.tokens; t++)
+            x[t]++;
     }
     NO_UNROLL
-    for (int i = 0; i < (blocks > 1) * (int)width / f.block; i++, ahead += DOT_ROWS * f.bytes) {
+    for (int block = 0; block < (blocks > 1) * (int)width / f.block; block++, ahead += tile.rows * f.bytes) {
         __builtin_prefetch(ahead);
         UNROLL
-        for (int r = 0; r < DOT_ROWS; r++)
-            sums[r] += (f.block == CHUNK ? small_block_dot(f, rows[r] + i * f.bytes, x, i)
-                                         : middle_block_dot(f, rows[r] + i * f.bytes, x, i));
+        for (int i = 0; i < count; i++) {
+            const uint8_t *b = rows[i % tile.rows] + block * f.bytes;
+            sums[i] += (f.block == CHUNK ? small_block_dot(f, b, x[i / tile.rows], block)
+                                         : middle_block_dot(f, b, x[i / tile.rows], block));
+        }
     }
     UNROLL
-    for (int r = 0; r < DOT_ROWS; r += 2) {
-        __m256 both = _mm256_unpacklo_ps(sums[r], sums[r + 1]) + _mm256_unpackhi_ps(sums[r], sums[r + 1]);
+    for (int i = 0; i < count; i += 2) {
+        __m256 both = _mm256_unpacklo_ps(sums[i], sums[i + 1]) + _mm256_unpackhi_ps(sums[i], sums[i + 1]);
         __m128 four = _mm256_castps256_ps128(both) + _mm256_extractf128_ps(both, 1);
-        _mm_storel_pi((__m64 *)(out + r), four + _mm_movehl_ps(four, four));
+        _mm_storel_pi((__m64 *)(out + i), four + _mm_movehl_ps(four, four));
     }
 }
