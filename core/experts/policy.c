@@ -41,13 +41,14 @@ split_choice policy_choose(const split_costs *costs, const expert_load *missing,
     for (uint32_t i = 0; i < count; i++)
         on_cpu += expert_seconds(costs->cpu, missing[i].tokens);
     split_choice best = outcome(costs, 0, count, 0, on_cpu);
-    double least = best.all_done, bar = costs->warms ? INFINITY : least / SAME_TIME;
+    double least = best.all_done, bar = least / SAME_TIME;
     uint32_t most = costs->forced < 0 ? count : (uint32_t)lround(costs->forced * count);
     for (uint32_t streamed = 1; streamed <= most; streamed++) {
         on_gpu += expert_seconds(costs->gpu, missing[streamed - 1].tokens);
         on_cpu -= expert_seconds(costs->cpu, missing[streamed - 1].tokens);
         split_choice next = outcome(costs, streamed, count, on_gpu, on_cpu);
-        if (costs->forced >= 0 || next.all_done < fmin(bar, costs->warms ? least * SAME_TIME : least))
+        bool warms = missing[streamed - 1].tokens > costs->worth_caching;
+        if (costs->forced >= 0 || next.all_done < (warms ? least * SAME_TIME : fmin(bar, least)))
             best = next;
         least = fmin(least, next.all_done);
     }

@@ -22,16 +22,17 @@ static inline double expert_seconds(expert_speed speed, double tokens) {
 /* All in seconds. Times count from when the routing is known. */
 typedef struct {
     expert_speed gpu, cpu;
-    double upload;    /* of one expert */
-    double staging;   /* what that takes from the CPU */
-    double wave;      /* the fixed cost of using uploaded experts */
-    double fetch;     /* of the input, for the CPU */
-    double send;      /* of the CPU's sum */
-    double link_free; /* when uploads can begin, perhaps before the routing is known */
-    double gpu_free;  /* when the experts that are on the GPU already are done */
-    double cpu_free;  /* when the CPU has the input */
-    double forced;    /* the share of the experts to send; negative to choose */
-    bool warms;       /* what is sent stays in a cache, so send as many as cost no time, rather than as few */
+    double upload;        /* of one expert */
+    double staging;       /* what that takes from the CPU */
+    double wave;          /* the fixed cost of using uploaded experts */
+    double fetch;         /* of the input, for the CPU */
+    double send;          /* of the CPU's sum */
+    double link_free;     /* when uploads can begin, perhaps before the routing is known */
+    double gpu_free;      /* when the experts that are on the GPU already are done */
+    double cpu_free;      /* when the CPU has the input */
+    double forced;        /* the share of the experts to send; negative to choose */
+    double worth_caching; /* in tokens: a busier expert is sent whenever that costs no time, to improve the
+                             cache */
 } split_costs;
 
 typedef struct {

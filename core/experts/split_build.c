@@ -3,6 +3,8 @@
 
 #include "graph/timing.h"
 
+#include <math.h>
+
 enum { PIECE_ALIGNMENT = 256 };
 
 static void list_stacks(sluice_experts_op *op, sluice_tensor *stacks[EXPERT_PIECES]) {
@@ -255,6 +257,6 @@ split_costs split_costs_of(const expert_split *s, uint32_t tokens, bool is_promp
                          .fetch = seconds_at(rows, gpu->link_bytes_per_second) +
                                   seconds_at(2 * rows, cpu->bytes_per_second),
                          .send = gpu->op_seconds + seconds_at(rows, gpu->link_bytes_per_second) + adding,
-                         .warms = is_prompt && s->head->site->pool.caches,
+                         .worth_caching = INFINITY,
                          .forced = s->head->site->pool.slots && (is_prompt || s->forced < 0) ? s->forced : 0};
 }

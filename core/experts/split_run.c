@@ -10,6 +10,9 @@
  */
 #define ADMISSION_SHARE 0.5
 #define STAGED_ADMISSION_SHARE 0.1
+/* In a prompt, an expert deserves a slot if it has this share of the tokens of the layer's average cached
+ * one. */
+#define WORTH_CACHING_SHARE 0.5
 enum { MOST_SAVED_ADMISSIONS = 4 };
 
 typedef struct {
@@ -54,16 +57,22 @@ static void list_missing(turn *t, const uint32_t *loads) {
     const expert_split *s = t->split;
     const int32_t *slots = cache_slots(t->main->cache, t->layer);
     pick_totals *picks = &t->pass->profile->picks;
+    double resident = 0, resident_tokens = 0;
     t->missing = 0;
     t->costs.gpu_free = 0;
     for (uint32_t e = 0; e < s->experts; e++) {
         float tokens = loads ? (float)loads[e] : (float)t->tokens * cache_chance(t->main->cache, t->layer, e);
-        if (slots[e] != NO_SLOT)
+        if (slots[e] != NO_SLOT) {
             t->costs.gpu_free += expert_seconds(t->costs.gpu, roundf(tokens));
-        else if (!s->homes[e] && tokens >= 0.5f)
+            resident++;
+            resident_tokens += tokens;
+        } else if (!s->homes[e] && tokens >= 0.5f) {
             s->missing[t->missing++] = (expert_load){e, tokens};
+        }
         picks->resident += loads && slots[e] != NO_SLOT && !s->homes[e] ? loads[e] : 0;
     }
+    if (t->main->pool.caches && pass_reads_prompt(t->pass))
+        t->costs.worth_caching = WORTH_CACHING_SHARE * resident_tokens / fmax(resident, 1);
     policy_sort(s->missing, t->missing);
 }
 

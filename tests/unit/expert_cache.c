@@ -4,6 +4,7 @@
 #include "ops/fill.h"
 
 #include <criterion/criterion.h>
+#include <math.h>
 
 enum { LAYER_COUNT = 12, EXPERTS = 32, USED = 4, ALL_EXPERTS = LAYER_COUNT * EXPERTS };
 
@@ -97,7 +98,8 @@ static split_choice choose(float tokens, double upload) {
     expert_load loads[EXPERTS];
     for (uint32_t e = 0; e < EXPERTS; e++)
         loads[e] = (expert_load){e, 1 + tokens / (float)(e + 1)};
-    split_costs costs = {.gpu = {5e-6, 1e-7}, .cpu = {50e-6, 5e-6}, .upload = upload, .forced = -1};
+    split_costs costs = {
+        .gpu = {5e-6, 1e-7}, .cpu = {50e-6, 5e-6}, .upload = upload, .forced = -1, .worth_caching = INFINITY};
     return policy_choose(&costs, loads, EXPERTS);
 }
 
