@@ -76,8 +76,12 @@ static candidate best_for(sizer *z, choice shares, candidate *incumbent) {
     bool caches = false;
     for (const share *s = best.choice.shares; s < best.choice.shares + best.choice.count; s++)
         caches |= s->slots && !s->resident && s->site->settings.expert_cache == CACHE_AUTO;
-    if (caches)
-        keep_better(z, &best, complete(z, shares, true), incumbent);
+    if (!caches)
+        return best;
+    /* A cache adapts to the routing, so whole layers must be clearly better. */
+    candidate whole = complete(z, shares, true);
+    if (is_improvement(z, &whole, &best) || (incumbent && !is_improvement(z, &best, incumbent)))
+        keep_better(z, &best, whole, incumbent);
     return best;
 }
 

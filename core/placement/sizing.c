@@ -7,7 +7,7 @@ enum {
     USUAL_CHUNK = 2048,
     LEAST_CHUNK = 256,
     MOST_RESIDENT_CHUNK = 8192, /* more gains nothing where no weights cross a link */
-    MOST_STREAMING_CHUNK = 32768,
+    MOST_STREAMING_CHUNK = 16384,
     LEAST_CONTEXT = 4096,      /* even where the weights alone fill the memory */
     LEAST_GPU_CONTEXT = 8192,  /* rather than go below this, layers go to the CPU */
     USUAL_GPU_CONTEXT = 32768, /* more is taken only from memory that no weight could use */
