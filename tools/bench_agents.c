@@ -140,27 +140,41 @@ static void *talk(void *user) {
     return NULL;
 }
 
+/* Runs the talkers at once, each with replies of this length, and adds up their figures. */
+static bool talk_together(talker *talkers, int64_t count, int64_t reply, totals *sum, sluice_error *err) {
+    bool ok = true;
+    int64_t started = 0;
+    for (; ok && started < count; started += ok) {
+        talker *t = &talkers[started];
+        t->sum = (totals){0};
+        ok = (!json_object_set_new(t->request, "max_tokens", json_integer(reply)) ||
+              CLI_FAIL(err, "out of memory")) &&
+             (!pthread_create(&t->thread, NULL, talk, t) || CLI_FAIL(err, "cannot start a thread"));
+    }
+    for (int64_t i = 0; i < started; i++) {
+        pthread_join(talkers[i].thread, NULL);
+        ok = ok && (talkers[i].ok || CLI_FAIL(err, "%s", talkers[i].err.message));
+        add_totals(sum, &talkers[i].sum);
+    }
+    return ok;
+}
+
+/* Stories time decoding, so their prompts are read beforehand. Otherwise the first to start would count the
+ * time that the others' prompts take. */
 static bool time_together(benchmark *b, const char *name, script_kind kind, int64_t count, int64_t reply,
                           sluice_error *err) {
     bool is_agent = kind == SCRIPT_AGENT;
     talker *talkers = cli_allocate((size_t)count, sizeof *talkers, err);
-    bool ok = talkers;
-    int64_t started = 0;
-    for (; ok && started < count; started += ok) {
-        talker *t = &talkers[started];
-        *t = (talker){.b = b,
-                      .request = open_script(b, kind, is_agent ? words_for(b, (double)b->tool) : 0, reply),
-                      .turns = is_agent ? b->turns : 1};
-        ok = !pthread_create(&t->thread, NULL, talk, t) || CLI_FAIL(err, "cannot start a thread");
-    }
-    totals sum = {0};
-    for (int64_t i = 0; talkers && i < count; i++) {
-        if (i < started)
-            pthread_join(talkers[i].thread, NULL);
-        ok = ok && (talkers[i].ok || CLI_FAIL(err, "%s", talkers[i].err.message));
-        add_totals(&sum, &talkers[i].sum);
+    for (int64_t i = 0; talkers && i < count; i++)
+        talkers[i] =
+            (talker){.b = b,
+                     .request = open_script(b, kind, is_agent ? words_for(b, (double)b->tool) : 0, reply),
+                     .turns = is_agent ? b->turns : 1};
+    totals untimed = {0}, sum = {0};
+    bool ok = talkers && (is_agent || talk_together(talkers, count, 1, &untimed, err)) &&
+              talk_together(talkers, count, reply, &sum, err);
+    for (int64_t i = 0; talkers && i < count; i++)
         json_decref(talkers[i].request);
-    }
     free(talkers);
     return ok && report(b, json_sprintf("%s x%d", name, (int)count), &sum, err);
 }

@@ -10,6 +10,8 @@ enum { LENGTHS = COUNT_OF(lengths), STEP_WEIGHT = 3 };
 /* A difference smaller than this is none. */
 #define NOTICEABLE 1.02
 
+#define TOO_SMALL "its memory, or its largest buffer, is too small to help"
+
 typedef struct {
     choice choice;
     bool fits, predicted;
@@ -92,7 +94,7 @@ static void explain(sizer *z, site *s, candidate *with, candidate *without) {
     uint32_t length = compared ? lengths[weakest_length(with, without, &slowdown)] : 0;
     double percent = 100 * (slowdown - 1);
     if (!with->fits)
-        s->left_out = "it has too little memory to help";
+        s->left_out = TOO_SMALL;
     else if (slowdown < NOTICEABLE)
         s->left_out = "it would make nothing faster";
     else if (length == 1)
@@ -181,6 +183,7 @@ bool plan_search(plan *p, const sluice_config *config, sluice_error *err) {
     choice none = list_gpus(p, err);
     candidate best = none.count ? best_single(&z, none) : complete(&z, none, false);
     site *first = best.choice.shares[0].site;
+    bool is_too_small = first && !best.choice.shares[0].layers;
     for (size_t i = 1; i < none.count && !z.failed; i++) {
         candidate joined = best_with(&z, i, &best);
         if (is_improvement(&z, &joined, &best))
@@ -195,5 +198,7 @@ bool plan_search(plan *p, const sluice_config *config, sluice_error *err) {
             explain(&z, none.shares[i].site, &best, &cpu);
         best = gpus_help ? best : cpu;
     }
+    if (is_too_small)
+        first->left_out = TOO_SMALL;
     return !z.failed && plan_build(p, config, &best.choice, err);
 }

@@ -84,10 +84,20 @@ static void fit_context(sizer *z, uint32_t least, uint32_t most, choice_test *te
     sizer_maximise(z, &z->choice.context, MIN(context_near(z, least), most), most, CONTEXT_STEP, test, 0);
 }
 
+static bool has_no_oversized_work(const sizer *z, size_t unused) {
+    (void)unused;
+    return !z->plan->layout.cramped;
+}
+
+static void fit_chunk(sizer *z, choice_test *test) {
+    sizer_maximise(z, &z->choice.chunk, LEAST_CHUNK, z->choice.chunk, LEAST_CHUNK, test, 0);
+}
+
 /* Gives up what is least missed first, until the GPUs hold what is left. */
 static void shed(sizer *z) {
     choice *c = &z->choice;
-    if (!sizer_build(z) || shares_fit(z, 0))
+    fit_chunk(z, has_no_oversized_work);
+    if (z->failed || shares_fit(z, 0))
         return;
     c->embeds = false;
     sizer_build(z);
@@ -167,7 +177,7 @@ void sizer_complete(sizer *z, bool whole_layers) {
     if (!z->failed && !all_fits(z, 0))
         fit_context(z, LEAST_CONTEXT, c->context, all_fits);
     if (!z->failed && !shares_fit(z, 0))
-        sizer_maximise(z, &c->chunk, LEAST_CHUNK, c->chunk, LEAST_CHUNK, shares_fit, 0);
+        fit_chunk(z, shares_fit);
     if (z->failed)
         return;
     if (uses_gpu(z, &partly) && all_fits(z, 0))

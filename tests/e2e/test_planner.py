@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import refusal, sluice
+from harness import BUILD, refusal, sluice
 
 MACHINES = Path(__file__).resolve().parents[2] / "conf/machines"
 GIB = 1 << 30
@@ -109,6 +109,26 @@ def test_a_gpu_slower_than_the_cpu_is_used_only_if_named(shapes, tmp_path):
     slow.write_text((MACHINES / "egpu.ini").read_text().replace("430 GB/s", "5 GB/s"))
     assert "longer with it" in plan(shapes("qwen3-8b"), slow)["devices"]["cuda0"]["left_out"]
     assert layers_on(plan(shapes("qwen3-8b"), slow, "--device", "cuda0"), "cuda0", "attention")
+
+
+def test_a_named_gpu_that_can_hold_nothing_says_so(shapes):
+    report = plan(shapes("qwen3-8b"), "egpu", "--device", "cuda0", "--memory", "cuda0=100MiB")
+    assert "too small" in report["devices"]["cuda0"]["left_out"]
+
+
+def test_the_chunk_shrinks_to_suit_a_small_largest_buffer(shapes):
+    flags = [
+        "-m",
+        shapes("qwen3-8b"),
+        "--plugin",
+        BUILD / "tests/libtest-simulated.so",
+        "--output",
+        "cpu",
+        "-o",
+        "json",
+    ]
+    report = json.loads(sluice("plan", *flags, env={"SIM_MEMORY": "16G", "SIM_LARGEST_BUFFER": "20M"}).stdout)
+    assert report["chunk"] < 2048 and layers_on(report, "sim0", "ffn") == set(range(36))
 
 
 def test_unified_memory_is_counted_once(shapes):
