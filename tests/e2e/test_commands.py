@@ -151,8 +151,12 @@ def test_the_profile_covers_only_the_timed_runs(experts):
         return {op["op"]: op["calls"] for op in json.loads(done.stdout)[0]["profile"]["ops"]}
 
     assert calls("-r", 2, "-d", 9) == {op: 2 * count for op, count in calls("-r", 1, "--no-warmup").items()}
-    text = sluice("bench", "-m", experts, "-p", 16, "-n", 0, "--profile").stdout
-    assert sum(map(float, re.findall(r"([\d.]+)% \|", text))) == pytest.approx(100, abs=1)
+    text = sluice("bench", "-m", experts, "-p", 16, "-n", 0, "-r", 1, "--profile").stdout
+    seconds = 16 / float(re.search(r"([\d.]+) ±", text)[1])
+    shares = [(float(own), float(share)) for own, share in re.findall(r"([\d.]+) \| +([\d.]+)% \|", text)]
+    assert shares and sum(share for _, share in shares) < 101
+    for own, share in shares:
+        assert share / 100 * seconds == pytest.approx(own, abs=6e-5 + 0.001 * seconds)
     assert "Tokens per expert" in text
 
 
