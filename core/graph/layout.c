@@ -135,7 +135,7 @@ static bool lay_out_lasting(planner *p, graph_value *value) {
         return true;
     const graph_value *same = value->weight ? laid_out_already(p->graph, value) : NULL;
     value->repeats = same;
-    if (value->weight && (!value->home || value->home->mapped))
+    if (value->weight && (!value->home || site_maps(value->home, value->weight)))
         return true;
     buffer_use use = value->weight ? USE_WEIGHTS : value->kind == VALUE_POOL ? USE_POOL : USE_STATE;
     if (!same && !take(p, value, use, LANE_LONG))

@@ -4,6 +4,7 @@
 
 #include "device/link.h"
 #include "device/rates.h"
+#include "weights/gguf.h"
 
 /* Room on a device for single experts, of any layer. */
 typedef struct {
@@ -38,6 +39,17 @@ struct site {
 /* Where a site's values lie: with the site itself, or in host memory, which is NULL. */
 static inline site *site_home(site *s) {
     return s->device->memory ? s : NULL;
+}
+
+/* A mapped file is imported in windows of this size, a multiple of every page size. */
+static inline uint64_t site_window_bytes(const site *s) {
+    const uint64_t page = 64 << 10;
+    return s->memory.largest_buffer ? MAX(s->memory.largest_buffer / page, 1) * page : UINT64_MAX / 2;
+}
+
+/* A weight that crosses from one window into the next is copied after all. */
+static inline bool site_maps(const site *s, const gguf_tensor *weight) {
+    return s->mapped && weight->offset % site_window_bytes(s) + weight->bytes <= site_window_bytes(s);
 }
 
 #endif

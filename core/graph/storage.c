@@ -37,12 +37,13 @@ static bool hold_host_weights(storage *s, const graph *g, const gguf *file, cons
     return ok;
 }
 
-/* Imports a whole shard when one of its weights is first needed. */
+/* Imports a window when one of its weights is first needed. */
 static bool find_mapped(const site *home, const uint8_t *shard, uint64_t shard_bytes, const gguf_tensor *t,
                         place *found, sluice_error *err) {
-    uint64_t pages = roundup(shard_bytes, (uint64_t)sysconf(_SC_PAGESIZE));
+    uint64_t window = site_window_bytes(home), begin = t->offset / window * window;
+    uint64_t pages = roundup(MIN(window, shard_bytes - begin), (uint64_t)sysconf(_SC_PAGESIZE));
     return link_find_import(home->link, shard + t->offset, t->bytes, found) ||
-           (link_import(home->link, shard, pages, err) &&
+           (link_import(home->link, shard + begin, pages, err) &&
             link_find_import(home->link, shard + t->offset, t->bytes, found)) ||
            FAIL(err, "%s; use weights = copy", err->message);
 }

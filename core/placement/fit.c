@@ -16,10 +16,24 @@
 /* Pinning more of the host's memory than this could starve the machine. */
 #define MOST_PINNED_SHARE 0.8
 
-static bool find_settings(plan *p, site *s, const sluice_config *config, sluice_error *err) {
+static device_settings settings_of(const plan *p, const site *s, const sluice_config *config) {
+    device_settings found = {0};
     for (size_t i = 0; i < config->device_settings_count; i++)
         if (plan_find_site(p, config->device_settings[i].name) == s)
-            s->settings = config->device_settings[i];
+            found = config->device_settings[i];
+    return found;
+}
+
+/* A flag that names no device lands with the CPU. Those that only a GPU can use then hold for every GPU. */
+static bool find_settings(plan *p, site *s, const sluice_config *config, sluice_error *err) {
+    device_settings common = settings_of(p, p->cpu, config);
+    s->settings = settings_of(p, s, config);
+    if (s->settings.expert_cache == CACHE_AUTO)
+        s->settings.expert_cache = common.expert_cache;
+    if (common.maps_weights && !s->settings.maps_weights) {
+        s->settings.maps_weights = s->memory.unified;
+        s->settings.origin = s->settings.origin ? s->settings.origin : common.origin;
+    }
     s->mapped = site_home(s) && s->settings.maps_weights;
     return !s->mapped || (s->memory.reads_imported && s->device->memory->import) ||
            FAIL(err, "%s: %s cannot read the weights where the file is mapped; use weights = copy",
@@ -61,7 +75,8 @@ memory_use plan_memory(const plan *p, const site *home) {
         use.cache = layout_bytes(&p->layout, home, USE_POOL) - pinned;
     }
     for (const graph_value *value = p->graph.values; (!home || home->mapped) && value; value = value->next)
-        use.weights += value->weight && value->home == home && !value->repeats ? value->weight->bytes : 0;
+        if (value->weight && value->home == home && !value->repeats && !value->buffers[LANE_LONG])
+            use.weights += value->weight->bytes;
     for (const site *s = p->sites; !home && s < p->cpu; s++) {
         use.work += s->staging_bytes;
         use.weights -= MIN(use.weights, s->pool.pinned_bytes);

@@ -123,6 +123,7 @@ static bool visit_record(archive *a, errand what, archive_user user, state_kind 
     record_label label = {.size = unit_bytes(a, kind),
                           .stamp = user.stamp - (what == SAVE_PASSING ? 0 : (int64_t)STAMP_STEP * (page + 1)),
                           .passing_weight = what == SAVE_PASSING ? passing_weight(length) : 0,
+                          .text_tokens = user.text->count,
                           .replaces = length > user.trusted};
     if (!label.size)
         return true;

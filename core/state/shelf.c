@@ -170,15 +170,19 @@ static double staleness(const shelf *s, const record *r) {
     return (double)(s->serial - r->serial + 1) / r->label.passing_weight;
 }
 
+static double age_per_token(const record *r, const record_label *newcomer) {
+    return (double)(newcomer->stamp - r->label.stamp) / r->label.text_tokens;
+}
+
 /* Passing records may take half of the budget from the others. Those make room by their stamps, so that a
- * conversation loses its end before its beginning. */
+ * conversation loses its end before its beginning, and short conversations go before long ones. */
 static record *least_useful(shelf *s, const record_label *newcomer) {
     record *passing = NULL, *lasting = NULL;
     EACH_RECORD(s, r) {
         if (r->label.passing_weight)
             passing = !passing || staleness(s, r) > staleness(s, passing) ? r : passing;
         else if (r->state != BEING_WRITTEN && r->label.stamp <= newcomer->stamp)
-            lasting = !lasting || r->label.stamp < lasting->label.stamp ? r : lasting;
+            lasting = !lasting || age_per_token(r, newcomer) > age_per_token(lasting, newcomer) ? r : lasting;
     }
     bool passing_has_its_half =
         s->passing_bytes + (newcomer->passing_weight ? newcomer->size : 0) > s->budget / 2;

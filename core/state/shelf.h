@@ -15,7 +15,8 @@ typedef struct {
     /* A passing record serves only a conversation's next turn, and never goes to the store. When memory is
      * short, one of twice the weight lasts twice as long. 0 for any other record. */
     uint32_t passing_weight;
-    bool replaces; /* the store's copy, if there is one, is suspect */
+    int32_t text_tokens; /* of the conversation so far; a long one keeps its records longer */
+    bool replaces;       /* the store's copy, if there is one, is suspect */
 } record_label;
 
 /* Fills a record's bytes, or takes them in. */

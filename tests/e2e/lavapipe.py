@@ -20,7 +20,10 @@ def lavapipe(subgroup=8, **layer):
         # The layer's own manifest expects it on the library path.
         manifest = (PREFIX / "share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json").read_text()
         Path(folder, "validation.json").write_text(manifest.replace('"libVk', f'"{PREFIX}/lib/libVk'))
+        # It also needs a newer C++ library than the system's, which a CUDA plugin would load first.
+        Path(folder, "libstdc++.so.6").symlink_to(PREFIX / "lib/libstdc++.so.6")
         yield {
+            "LD_LIBRARY_PATH": folder,
             "VK_DRIVER_FILES": DRIVER,
             "VK_LAYER_PATH": f"{BUILD}/tests/vulkan:{folder}",
             # lavapipe runs the matrices of other GPUs, but does not list them, which validation would notice.

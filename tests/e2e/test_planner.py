@@ -66,8 +66,9 @@ def test_experts_that_do_not_fit_are_streamed_and_cached(shapes):
     assert gpu["budget_bytes"] - gpu["total"] < GIB / 64
 
 
-def test_without_a_cache_the_spare_memory_holds_whole_layers(shapes):
-    report = plan(shapes("qwen3-coder-next"), "gpu-16gb", "--expert-cache", "cuda0=off")
+@pytest.mark.parametrize("setting", ["cuda0=off", "off"])
+def test_without_a_cache_the_spare_memory_holds_whole_layers(shapes, setting):
+    report = plan(shapes("qwen3-coder-next"), "gpu-16gb", "--expert-cache", setting)
     assert report["devices"]["cuda0"]["expert_slots"] == 2 * 512
     assert 6 <= len(layers_on(report, "cuda0", "experts")) < 48
 

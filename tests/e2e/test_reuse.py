@@ -274,7 +274,7 @@ class TestTheStore:
         folder.write_text("in the way")
         with serve() as service:
             check(kind, service.ask(SYSTEM))
-        assert f"will not outlast a restart: {folder} is not a folder" in service.logs[0]
+        assert any(f"will not outlast a restart: {folder} is not a folder" in line for line in service.logs)
 
     def test_it_may_be_deleted_at_any_time(self, serve, kind, folder):
         with serve() as service:

@@ -137,7 +137,8 @@ def test_sigterm_tells_streams_and_waits_for_no_client(server):
     with server.connect() as idle, server.connect() as slow:
         slow.sendall(b"POST /completion HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
         assert server.stop() == 0, server.log
-        assert not idle.recv(1)
+        with contextlib.suppress(ConnectionResetError):  # if it had not been accepted yet
+            assert not idle.recv(1)
     assert list(stream)[-1]["type"] == "error"
 
 
