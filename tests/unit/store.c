@@ -38,7 +38,7 @@ static bool leave_zeros(void *context, void *bytes) {
 }
 
 static void put(shelf *s, uint8_t name, int64_t stamp, uint32_t passing_weight) {
-    shelf_put(s, &(record_label){{{name}}, RECORD, stamp, passing_weight, false}, leave_zeros, NULL);
+    shelf_put(s, &(record_label){{{name}}, RECORD, stamp, passing_weight, 1, false}, leave_zeros, NULL);
 }
 
 static void expect_held(shelf *s, const char *names) {

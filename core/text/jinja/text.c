@@ -10,11 +10,8 @@ value text_view(const char *bytes, size_t length, uint8_t mark) {
     unsigned char seen = 0;
     for (size_t i = 0; i < length; i++)
         seen |= bytes[i];
-    return (value){.kind = VALUE_TEXT,
-                   .mark = mark,
-                   .is_ascii = seen < 0x80,
-                   .bytes = bytes,
-                   .length = length};
+    return (value){
+        .kind = VALUE_TEXT, .mark = mark, .is_ascii = seen < 0x80, .bytes = bytes, .length = length};
 }
 
 bool text_is(value text, const char *word) {
