@@ -175,30 +175,34 @@ static candidate best_single(sizer *z, choice none) {
     return best;
 }
 
+static choice best_with_gpus(sizer *z, choice none) {
+    candidate best = best_single(z, none);
+    share first = best.choice.shares[0];
+    for (size_t i = 1; i < none.count && !z->failed; i++) {
+        candidate joined = best_with(z, i, &best);
+        if (is_improvement(z, &joined, &best))
+            best = joined;
+        else
+            explain(z, best.choice.shares[i].site, &joined, &best);
+    }
+    if (!first.site->device->asked_for && !z->failed) {
+        candidate cpu = best_for(z, none, NULL);
+        bool gpus_help = is_improvement(z, &best, &cpu);
+        for (size_t i = 0; !gpus_help && i < none.count; i++)
+            explain(z, none.shares[i].site, &best, &cpu);
+        best = gpus_help ? best : cpu;
+    }
+    if (!first.layers)
+        first.site->left_out = TOO_SMALL;
+    return best.choice;
+}
+
 bool plan_search(plan *p, const sluice_config *config, sluice_error *err) {
     /* A share that the user forces on prompts is no reason to place anything differently. */
     sluice_config unforced = *config;
     unforced.streamed_share = config->streamed_share > 0 ? -1 : config->streamed_share;
     sizer z = {p, &unforced, err, .failed = false};
     choice none = list_gpus(p, err);
-    candidate best = none.count ? best_single(&z, none) : complete(&z, none, false);
-    site *first = best.choice.shares[0].site;
-    bool is_too_small = first && !best.choice.shares[0].layers;
-    for (size_t i = 1; i < none.count && !z.failed; i++) {
-        candidate joined = best_with(&z, i, &best);
-        if (is_improvement(&z, &joined, &best))
-            best = joined;
-        else
-            explain(&z, best.choice.shares[i].site, &joined, &best);
-    }
-    if (first && !first->device->asked_for && !z.failed) {
-        candidate cpu = best_for(&z, none, NULL);
-        bool gpus_help = is_improvement(&z, &best, &cpu);
-        for (size_t i = 0; !gpus_help && i < none.count; i++)
-            explain(&z, none.shares[i].site, &best, &cpu);
-        best = gpus_help ? best : cpu;
-    }
-    if (is_too_small)
-        first->left_out = TOO_SMALL;
-    return !z.failed && plan_build(p, config, &best.choice, err);
+    choice best = none.count ? best_with_gpus(&z, none) : complete(&z, none, false).choice;
+    return !z.failed && plan_build(p, config, &best, err);
 }
