@@ -57,7 +57,8 @@ KERNEL_FN void dot_tiles(traits f, dot_tile tile, const product *p) {
 /* Small blocks pay for a float product in every chunk, and for codebooks the panel is as good. Q8_0's panel
  * takes two planes, which makes it slower still. */
 KERNEL_FN int dot_tokens(traits f) {
-    return MIN(DOT_TOKENS, f.block == STRETCH && f.unpack_chunk ? 4 : f.id == FORMAT_Q8_0 ? 3 : 1);
+    int worthwhile = f.block == STRETCH && f.unpack_chunk ? 4 : f.id == FORMAT_Q8_0 ? 3 : 1;
+    return MIN(worthwhile, DOT_TOKENS);
 }
 
 KERNEL_FN void dot_blocks(traits f, const product *p) {
@@ -66,7 +67,7 @@ KERNEL_FN void dot_blocks(traits f, const product *p) {
     UNROLL
     for (int tokens = 1; tokens <= DOT_TOKENS; tokens++)
         if (tokens <= dot_tokens(f) && p->tokens == (uint32_t)tokens)
-            dot_tiles(f, (dot_tile){tokens == 1 ? DOT_ROWS : 1, tokens}, p);
+            dot_tiles(f, (dot_tile){howmany(DOT_ROWS, tokens), tokens}, p);
 }
 
 #define BLOCK_KERNELS(name, ...)                                                  \
