@@ -48,8 +48,9 @@ typedef struct {
     uint32_t weight_bytes; /* for a float format; 0 for a block format */
     /* Float formats: to F32. */
     void (*widen)(const void *row, float *out, size_t count);
-    /* Block formats: activations to input_blocks, and the product for any number of tokens. */
+    /* Block formats: activations to input_blocks. */
     void (*prepare)(const float *x, size_t count, input_block *out);
+    /* The product for any number of tokens. A float format that has none goes to OpenBLAS. */
     void (*multiply)(const product *p);
     /* The product straight from the rows, for so few tokens that rearranging the weights, or handing them to
      * OpenBLAS, would cost more than it saves. */
@@ -142,5 +143,7 @@ static inline const uint8_t *cached_row(const query_set *queries, const sluice_t
 void kernels_portable(cpu_kernels *k);
 void kernels_avx2(cpu_kernels *k);
 void kernels_avx512(cpu_kernels *k);
+void kernels_dotprod(cpu_kernels *k);
+void kernels_i8mm(cpu_kernels *k);
 
 #endif

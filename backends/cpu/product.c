@@ -86,10 +86,10 @@ void product_run(const operand *o, product_room *room, uint32_t tokens, weight_r
                  .next = next};
     if (tokens <= o->format->dot_tokens)
         o->format->dot(&p);
-    else if (o->format->weight_bytes)
-        multiply_floats(o->format, &p, room->blocks);
-    else
+    else if (o->format->multiply)
         o->format->multiply(&p);
+    else
+        multiply_floats(o->format, &p, room->blocks);
 }
 
 uint32_t product_task_rows(const cpu_device *cpu, uint32_t rows, size_t jobs) {

@@ -8,9 +8,17 @@
 
 enum { STRIP = 2 * LANES, KEY_BLOCK = 128, TILE = LANES < 8 ? 4 : LANES / 2 };
 
+#ifndef SIGNED_TILES
 #define WORD_LENGTH 32700.0f
 #define VALUE_PEAK 8191.0f
 #define WEIGHT_SUM 260000.0f
+#define SUM_UNIT 1.0f /* what 1 in a tile's sums stands for */
+#define KEY_STEP TILE /* a strip works on a multiple of so many keys */
+#define row_length(row, count) sqrtf(sum_of_squares(row, count))
+/* Words are multiplied as they lie. */
+#define arrange_lanes(lanes, steps)
+#define arrange_block(w, keys)
+#endif
 
 typedef struct {
     vf scale[2]; /* from integer scores to units of log 2, but for the key's own scale */
@@ -29,6 +37,12 @@ typedef struct {
     vi weights[KEY_BLOCK / 2][2];
 } many_workspace;
 
+#ifdef SIGNED_TILES
+KERNEL_FN float row_length(const float *row, uint32_t count);
+KERNEL_FN void arrange_lanes(vi (*lanes)[2], uint32_t steps);
+KERNEL_FN void arrange_block(many_workspace *w, uint32_t keys);
+#endif
+
 static size_t strip_bytes(uint32_t padded) {
     return (size_t)padded * STRIP * (sizeof(int16_t) + sizeof(float));
 }
@@ -41,7 +55,7 @@ static size_t attend_many_bytes(uint32_t head_size, uint32_t rows) {
 
 /* Scales a padded row to WORD_LENGTH, and returns the factor that undoes that. */
 KERNEL_FN float row_to_words(const float *row, uint32_t padded, int16_t *out) {
-    float length = sqrtf(sum_of_squares(row, padded)), inverse = length > 1e-18f ? WORD_LENGTH / length : 0;
+    float length = row_length(row, padded), inverse = length > 1e-18f ? WORD_LENGTH / length : 0;
     for (uint32_t i = 0; i < padded; i += STRIP)
         store_int16(out + i, round_floats(load(row + i) * inverse),
                     round_floats(load(row + i + LANES) * inverse));
@@ -59,7 +73,7 @@ static void start_strip(const many_workspace *w, strip *s, const query_set *quer
                    w->size * sizeof *row);
             s->peak[half][lane] = sink_score(queries, first + half * LANES + lane);
             s->scale[half][lane] =
-                row_to_words(row, w->padded, words[lane]) * queries->op->scale * (float)M_LOG2E;
+                row_to_words(row, w->padded, words[lane]) * queries->op->scale * (SUM_UNIT * (float)M_LOG2E);
         }
         for (uint32_t pair = 0; pair < w->padded / 2; pair += CHUNK / 4) {
             chunk_bytes by_row[LANES];
@@ -73,6 +87,7 @@ static void start_strip(const many_workspace *w, strip *s, const query_set *quer
         }
         s->total[half] = splat(1);
     }
+    arrange_lanes(s->queries, w->padded / 2);
     memset(s->values, 0, w->padded * sizeof *s->values);
 }
 
@@ -96,7 +111,7 @@ KERNEL_FN vi interleave_words(vf even, vf odd) {
 static void convert_block(many_workspace *w, const query_set *queries, uint32_t first, uint32_t count) {
     const sluice_tensor k_cache = queries->op->k_cache, v_cache = queries->op->v_cache;
     const uint8_t *values[KEY_BLOCK];
-    uint32_t whole = roundup(count, TILE);
+    uint32_t whole = roundup(count, KEY_STEP);
     for (uint32_t key = 0; key < whole; key++) {
         uint32_t position = first + MIN(key, count - 1);
         const uint8_t *cached = cached_row(queries, &k_cache, position);
@@ -121,10 +136,15 @@ static void convert_block(many_workspace *w, const query_set *queries, uint32_t 
         for (uint32_t key = 0; key < whole; key += 2)
             out[key / 2] = interleave_words(column[key] * inverse, column[key + 1] * inverse);
     }
+    arrange_block(w, whole);
 }
 
 /* sums[i] = the sum over `steps` of lanes[step] times the pair of words at words[i * across + step * along].
  */
+#ifdef SIGNED_TILES
+KERNEL_FN void word_tile(vi sums[TILE][2], const vi (*lanes)[2], uint32_t steps, const int16_t *words,
+                         size_t across, size_t along);
+#else
 KERNEL_FN void word_tile(vi sums[TILE][2], const vi (*lanes)[2], uint32_t steps, const int16_t *words,
                          size_t across, size_t along) {
     UNROLL
@@ -140,6 +160,7 @@ KERNEL_FN void word_tile(vi sums[TILE][2], const vi (*lanes)[2], uint32_t steps,
         }
     }
 }
+#endif
 
 /* The keys of a block that a strip works on, a whole number of tiles, and within them those that all its
  * lanes see. */
@@ -192,7 +213,7 @@ KERNEL_FN void weigh_keys(many_workspace *w, strip *s, int half, const key_range
             interleave_words(w->scores[key][half] * inverse, w->scores[key + 1][half] * inverse);
     vf peak = max_floats(s->peak[half], block_peak), share = power_of_two(block_peak - peak);
     *keep = power_of_two(s->peak[half] - peak);
-    *gain = share * unit;
+    *gain = share * unit * SUM_UNIT;
     s->total[half] = s->total[half] * *keep + total * share;
     s->peak[half] = peak;
 }
@@ -207,7 +228,7 @@ KERNEL_FN bool find_keys(const query_set *queries, uint32_t row, int32_t first, 
             end = MIN(count, (int32_t)latest + 1 - first);
     if (begin >= end)
         return false;
-    *keys = (key_range){.begin = begin / TILE * TILE, .end = roundup(end, TILE)};
+    *keys = (key_range){.begin = begin / KEY_STEP * KEY_STEP, .end = roundup(end, KEY_STEP)};
     keys->open_begin = MIN(keys->end, MAX(0, (int32_t)first_visible(op, latest) - first));
     keys->open_end = MIN(count, (int32_t)earliest + 1 - first);
     for (uint32_t lane = 0; lane < STRIP && (keys->begin < keys->open_begin || keys->open_end < keys->end);
@@ -224,6 +245,7 @@ static void attend_block(many_workspace *w, strip *s, const key_range *keys) {
     score_keys(w, s, keys, peak);
     for (int half = 0; half < 2; half++)
         weigh_keys(w, s, half, keys, peak[half], &keep[half], &gain[half]);
+    arrange_lanes(w->weights + keys->begin / 2, (uint32_t)(keys->end - keys->begin) / 2);
     for (uint32_t channel = 0; channel < w->size; channel += TILE) {
         vi sums[TILE][2];
         const int16_t *values =

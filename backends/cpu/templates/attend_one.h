@@ -63,6 +63,13 @@ KERNEL_FN void score_halves(const quad *q, const page_view *keys, uint32_t key, 
     copy_sums(out, sums);
 }
 
+#ifdef SIGNED_TILES
+KERNEL_FN void arrange_quad(quad *q, uint32_t size);
+KERNEL_FN void score_bytes(const quad *q, const page_view *keys, uint32_t key, vf out[2][QUAD]);
+KERNEL_FN four_floats sum_byte_scores(const vf x[QUAD]);
+#else
+#define arrange_quad(q, size) (void)0
+#define sum_byte_scores sum_each
 KERNEL_FN void score_bytes(const quad *q, const page_view *keys, uint32_t key, vf out[2][QUAD]) {
     enum { STEPS = CHUNK / STRIP };
     const uint8_t *rows[2] = {page_row(keys, key), page_row(keys, key + 1)};
@@ -86,6 +93,7 @@ KERNEL_FN void score_bytes(const quad *q, const page_view *keys, uint32_t key, v
     }
     copy_sums(out, sums);
 }
+#endif
 
 KERNEL_FN void fetch_rows(const page_view *page, uint32_t key) {
     for (size_t at = 0; page->ahead && at < 2 * page->stride; at += CACHE_LINE)
@@ -105,7 +113,8 @@ KERNEL_FN void score_page(const quad *q, const page_view *keys, const page_view 
             score_halves(q, keys, key, unsummed + key);
     }
     for (uint32_t key = 0; key < keys->count; key++)
-        scores->of_key[key] = sum_each(unsummed[key]) * q->scale;
+        scores->of_key[key] =
+            (keys->quantised ? sum_byte_scores(unsummed[key]) : sum_each(unsummed[key])) * q->scale;
 }
 
 KERNEL_FN void weigh_page(const quad *q, uint32_t count, page_scores *scores) {
@@ -190,6 +199,9 @@ KERNEL_FN float weights_to_words(const page_scores *scores, const float *scales,
     return unit;
 }
 
+#ifdef SIGNED_TILES
+KERNEL_FN void add_bytes(const quad *q, const page_view *values, const page_scores *scores);
+#else
 KERNEL_FN void add_pair(vi totals[QUAD][2], const uint8_t *even, const uint8_t *odd,
                         const int32_t weights[QUAD]) {
     vi pairs[2] = {load_int8_pairs(even, odd), load_int8_pairs(even + LANES, odd + LANES)};
@@ -219,6 +231,7 @@ KERNEL_FN void add_bytes(const quad *q, const page_view *values, const page_scor
         }
     }
 }
+#endif
 
 KERNEL_FN void view_page(page_view *page, const query_set *queries, const sluice_tensor *cache,
                          uint32_t first, uint32_t end) {
@@ -250,6 +263,8 @@ static void start_quad(quad *q, const query_set *queries, uint32_t first_head, c
         q->partials[i] = memset(partials + head * stride, 0, stride);
         q->partials[i]->peak = MASKED;
     }
+    if (op->k_cache.format == SLUICE_Q8_0)
+        arrange_quad(q, op->k_cache.shape[0]);
 }
 
 static void attend_one(const query_set *queries, uint32_t begin, uint32_t end, char *partials,

@@ -9,7 +9,11 @@
 #include "templates/floats.h"
 #include "templates/quantise.h"
 #include "templates/panel.h"
+#ifdef SIGNED_TILES
+#include SIGNED_TILES
+#else
 #include "templates/multiply.h"
+#endif
 #include "templates/attend_many.h"
 #include "templates/attend_one.h"
 /* clang-format on */

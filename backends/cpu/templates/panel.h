@@ -93,6 +93,10 @@ KERNEL_FN void fetch_share(traits f, const uint8_t *ahead, int chunk) {
         __builtin_prefetch(ahead + chunk * share + line, 0, 2);
 }
 
+#ifdef SIGNED_TILES
+KERNEL_FN void pack_chunk(traits f, panel *restrict to, const chunk_bytes by_row[LANES], int block, int chunk,
+                          int half);
+#else
 KERNEL_FN void pack_chunk(traits f, panel *restrict to, const chunk_bytes by_row[LANES], int block, int chunk,
                           int half) {
     vi steps[CHUNK / 4],
@@ -108,6 +112,7 @@ KERNEL_FN void pack_chunk(traits f, panel *restrict to, const chunk_bytes by_row
         }
     }
 }
+#endif
 
 /* Codes go from the file to the panel in registers. */
 KERNEL_FN void pack_by_chunk(traits f, panel *restrict out, const uint8_t *const rows[LANES], size_t at,

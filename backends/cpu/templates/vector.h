@@ -4,7 +4,9 @@
  * includes level.h, which makes its kernels from the templates. It also chooses:
  *   TILE_TOKENS   tokens in a register tile of the product, which is two vectors of weight rows wide
  *   DOT_ROWS      rows that go together in the product with one token
- *   PAIRED_SUMS   1 if a `bytes` sum is two wrapping int16 in each lane, and 0 if it is one int32 */
+ *   PAIRED_SUMS   1 if a `bytes` sum is two wrapping int16 in each lane, and 0 if it is one int32
+ * A level that multiplies signed bytes, and nothing wider quickly, defines SIGNED_TILES as the header that
+ * replaces multiply.h. It then defines what the templates only declare under that name. */
 #ifndef SLUICE_CPU_VECTOR_H
 #define SLUICE_CPU_VECTOR_H
 
@@ -37,16 +39,17 @@ KERNEL_FN vi max_ints(vi a, vi b);
 KERNEL_FN vi round_floats(vf x);
 KERNEL_FN vf load_halves(const uint16_t *halves);
 KERNEL_FN void store_halves(uint16_t *halves, vf x);
-/* Signed bytes, widened: LANES of them; twice as many, to words; and LANES of two rows, to a pair in each
- * lane. */
+/* LANES signed bytes, widened. */
 KERNEL_FN vi load_int8(const uint8_t *bytes);
-KERNEL_FN vi load_int8_words(const uint8_t *bytes);
-KERNEL_FN vi load_int8_pairs(const uint8_t *first, const uint8_t *second);
 /* Narrows 32 values that fit in 8 bits, or 2 * LANES that fit in 16. */
 KERNEL_FN void store_int8(int8_t *out, const vi *x);
 KERNEL_FN void store_int16(int16_t *out, vi low, vi high);
 /* out[j] holds bytes 4j to 4j + 3 of every row, row r in lane r. */
 KERNEL_FN void rows_to_lanes(vi out[CHUNK / 4], const chunk_bytes rows[LANES]);
+#ifndef SIGNED_TILES
+/* Twice as many signed bytes, to words; and LANES of two rows, to a pair in each lane. */
+KERNEL_FN vi load_int8_words(const uint8_t *bytes);
+KERNEL_FN vi load_int8_pairs(const uint8_t *first, const uint8_t *second);
 /* `bytes` sums: in each lane, adds the products of four unsigned codes with four signed x, for two vectors.
  */
 KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x);
@@ -54,6 +57,7 @@ KERNEL_FN void add_byte_products(vi sums[2], const vi codes[2], vi x);
 KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x);
 /* The first step of each, which needs no addition. */
 KERNEL_FN vi word_products(vi words, vi x);
+#endif
 #if PAIRED_SUMS
 KERNEL_FN vi byte_products(vi codes, vi x);
 #endif

@@ -1,5 +1,4 @@
-/* Each format's codes and factors, 32 bytes at a time, for both x86 levels. templates/traits.h describes
- * them. */
+/* The codes and factors that templates/unpack.h leaves to the processor, for both x86 levels. */
 
 #include "x86/bytes.h"
 
@@ -11,19 +10,6 @@ KERNEL_FN chunk_bytes fp4_codes(chunk_bytes nibbles) {
 KERNEL_FN chunk_bytes iq4_codes(const uint8_t *sixteen) {
     return look_up(load16(iq4_codebook) ^ _mm_set1_epi8(INT8_MIN), nibbles(sixteen)) ^ 128;
 }
-
-#define SMALL_BLOCK(name, codes)                                       \
-    KERNEL_FN chunk_bytes name##_unpack(const uint8_t *b, int chunk) { \
-        (void)chunk;                                                   \
-        return codes;                                                  \
-    }
-SMALL_BLOCK(q4_0, nibbles(b + 2))
-SMALL_BLOCK(q4_1, nibbles(b + 4))
-SMALL_BLOCK(q5_0, (bit_masks(b + 2) & 16) | nibbles(b + 6))
-SMALL_BLOCK(q5_1, (bit_masks(b + 4) & 16) | nibbles(b + 8))
-SMALL_BLOCK(q8_0, (chunk_bytes)load32(b + 2) ^ 128)
-SMALL_BLOCK(iq4_nl, iq4_codes(b + 2))
-SMALL_BLOCK(mxfp4, fp4_codes(nibbles(b + 1)))
 
 KERNEL_FN chunk_bytes nvfp4_unpack(const uint8_t *b, int chunk) {
     __m256i twice = (__m256i)_mm256_permute_pd((__m256d)repeat16(b + 4 + 16 * chunk), 0xc);
@@ -37,28 +23,10 @@ KERNEL_FN chunk_bytes nvfp4_factors(const uint8_t *b) {
     return low_half((__m128i)(_mm_cvtph_ps(_mm_slli_epi16(_mm_cvtepu8_epi16(bytes), 7)) * 128.0f));
 }
 
-/* As block_bit_pair, moved to bit `to`. */
-KERNEL_FN chunk_bytes bit_pairs(const uint8_t *bytes, int chunk, int to) {
-    return move_bits(load32(bytes + chunk / 4 * 32), chunk % 4 * 2, to, 2);
-}
-
-KERNEL_FN chunk_bytes q2_k_unpack(const uint8_t *b, int chunk) {
-    return bit_pairs(b + 16, chunk, 0);
-}
-#define q2_k_factors nibbles
-
-KERNEL_FN chunk_bytes q3_k_unpack(const uint8_t *b, int chunk) {
-    return move_bits(load32(b), chunk, 2, 1) | bit_pairs(b + 32, chunk, 0);
-}
-
 KERNEL_FN chunk_bytes q3_k_factors(const uint8_t *b) {
     __m256i low = _mm256_srlv_epi64(repeat8(b + 96), _mm256_setr_epi64x(0, 4, 0, 4));
     __m256i high = _mm256_srlv_epi32(repeat4(b + 104), _mm256_setr_epi32(0, 2, 4, 6, 0, 2, 4, 6));
     return (move_bits(high, 0, 4, 2) | move_bits(low, 0, 0, 4)) - 32;
-}
-
-KERNEL_FN chunk_bytes q4_k_unpack(const uint8_t *b, int chunk) {
-    return move_bits(load32(b + 16 + chunk / 2 * 32), chunk % 2 * 4, 0, 4);
 }
 
 /* The block starts with four words: the factors, then A, B and C. The result's words are A's six bits, C's
@@ -71,24 +39,6 @@ KERNEL_FN chunk_bytes q4_k_factors(const uint8_t *b) {
     low = _mm_and_si128(low, _mm_set1_epi64x(0x0f0f0f0f3f3f3f3f));
     top = _mm_and_si128(top, _mm_set1_epi64x(0x3030303000000000));
     return low_half(_mm_or_si128(low, top));
-}
-
-KERNEL_FN chunk_bytes q5_k_unpack(const uint8_t *b, int chunk) {
-    return move_bits(load32(b + 16), chunk, 4, 1) | q4_k_unpack(b + 32, chunk);
-}
-#define q5_k_factors q4_k_factors
-
-KERNEL_FN chunk_bytes q6_k_unpack(const uint8_t *b, int chunk) {
-    return bit_pairs(b + 128, chunk, 4) |
-           move_bits(load32(b + chunk / 4 * 64 + chunk % 2 * 32), chunk / 2 % 2 * 4, 0, 4);
-}
-
-KERNEL_FN chunk_bytes q6_k_factors(const uint8_t *b) {
-    return low_half(load16(b + 192));
-}
-
-KERNEL_FN chunk_bytes iq4_xs_unpack(const uint8_t *b, int chunk) {
-    return iq4_codes(b + 8 + 16 * chunk);
 }
 
 /* Eight subscales from their nibbles, one to a byte, and two bytes that hold their high bits. */
@@ -105,21 +55,5 @@ KERNEL_FN chunk_bytes iq4_xs_factors(const uint8_t *b) {
     return six_bit_factors(nibbles_in_turn(load4(b + 4)), b + 2);
 }
 
-#define UNPACKERS(name) name##_unpackers
-#define BY_CHUNK(name) .unpack_chunk = name##_unpack, .factors = name##_factors
-#define q4_0_unpackers .unpack_chunk = q4_0_unpack
-#define q4_1_unpackers .unpack_chunk = q4_1_unpack
-#define q5_0_unpackers .unpack_chunk = q5_0_unpack
-#define q5_1_unpackers .unpack_chunk = q5_1_unpack
-#define q8_0_unpackers .unpack_chunk = q8_0_unpack
-#define iq4_nl_unpackers .unpack_chunk = iq4_nl_unpack
-#define mxfp4_unpackers .unpack_chunk = mxfp4_unpack
-#define nvfp4_unpackers BY_CHUNK(nvfp4)
-#define q2_k_unpackers BY_CHUNK(q2_k)
-#define q3_k_unpackers BY_CHUNK(q3_k)
-#define q4_k_unpackers BY_CHUNK(q4_k)
-#define q5_k_unpackers BY_CHUNK(q5_k)
-#define q6_k_unpackers BY_CHUNK(q6_k)
-#define iq4_xs_unpackers BY_CHUNK(iq4_xs)
-
+#include "templates/unpack.h"
 #include "x86/unpack_codebooks.h"
