@@ -5,10 +5,6 @@
 #include "base/machine.h"
 #include "convert/hf_vocab.h"
 #include "convert/transcode.h"
-#include "sluice_internal.h"
-#include "weights/source.h"
-
-#include <stdlib.h>
 
 static bool find_type(const char *name, mix *type, sluice_error *err) {
     return mix_find(name ? name : "Q8_0", MIX_ENCODED, type, err);
@@ -50,16 +46,5 @@ bool convert_folder(const char *folder, const char *out_path, const char *type_n
               gguf_write_end(writer, err);
     gguf_writer_free(writer);
     hf_checkpoint_close(&from);
-    return ok;
-}
-
-bool sluice_convert(const char *source, const char *out_path, const char *type, int32_t threads,
-                    sluice_error *err) {
-    /* The arguments are checked before a download that may take hours. */
-    if (!convert_type_name(type, err) || !gguf_check_path(out_path, err))
-        return false;
-    char *folder = source_folder(source, err);
-    bool ok = folder && convert_folder(folder, out_path, type, threads, err);
-    free(folder);
     return ok;
 }

@@ -1,6 +1,6 @@
 /* Opening a model, and checking its file against its architecture before any weight is read. */
 #include "models/architectures.h"
-#include "weights/source.h"
+#include "source/source.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
 
 #include "graph/graph.h"
 #include "models/rope.h"
-#include "state/capacity.h"
+#include "models/capacity.h"
 
 /* For the layers of one kind of cache; absent if the model has none. */
 typedef struct {

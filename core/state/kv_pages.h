@@ -4,7 +4,7 @@
 #define SLUICE_STATE_KV_PAGES_H
 
 #include "base/error.h"
-#include "state/capacity.h"
+#include "models/capacity.h"
 
 enum { NO_PAGE = -1 };
 

@@ -3,7 +3,7 @@
 #ifndef SLUICE_STATE_PARTS_H
 #define SLUICE_STATE_PARTS_H
 
-#include "graph/executor.h"
+#include "executor/executor.h"
 
 enum { STATE_KINDS = STATE_RECURRENT + 1 };
 

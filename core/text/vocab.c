@@ -1,9 +1,7 @@
 /* Loading a vocabulary from a GGUF file's keys, and what it knows of each token. */
-#include "config/config.h"
 #include "text/split_patterns.h"
 #include "text/unicode.h"
 #include "text/vocab_tables.h"
-#include "weights/source.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -208,12 +206,10 @@ static bool read_vocab(sluice_vocab *vocab, sluice_error *err) {
                 (int)MIN(model.length, 100), model.data);
 }
 
-sluice_vocab *sluice_vocab_open(const sluice_config *config, sluice_error *err) {
-    char *path = source_resolve(config->model, err);
-    sluice_vocab *vocab = path ? allocate(1, sizeof *vocab, err) : NULL;
+sluice_vocab *vocab_open(const char *path, sluice_error *err) {
+    sluice_vocab *vocab = allocate(1, sizeof *vocab, err);
     if (vocab)
         vocab->file = gguf_open(path, GGUF_METADATA, err);
-    free(path);
     if (vocab && vocab->file) {
         if (read_vocab(vocab, err))
             return vocab;

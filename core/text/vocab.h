@@ -8,6 +8,8 @@ typedef struct {
     size_t begin, end;
 } text_range;
 
+/* Reads the vocabulary of a GGUF file. */
+sluice_vocab *vocab_open(const char *path, sluice_error *err);
 /* The file that the vocabulary came from, for the chat template and the like. */
 const gguf *vocab_file(const sluice_vocab *vocab);
 /* The file's BOS and EOS tokens, whether or not they are added to texts; -1 where it names none. */

@@ -1,5 +1,5 @@
 /* probe-source resolve|folder [SOURCE]: prints the path, with logs and progress on standard error. */
-#include "weights/source.h"
+#include "source/source.h"
 
 #include <inttypes.h>
 #include <stdio.h>

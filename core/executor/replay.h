@@ -1,7 +1,7 @@
 /* Decoding steps as recordings: one for each run of ops on a device that can replay, and for each number of
  * sequences. All are made at start-up. */
-#ifndef SLUICE_GRAPH_REPLAY_H
-#define SLUICE_GRAPH_REPLAY_H
+#ifndef SLUICE_EXECUTOR_REPLAY_H
+#define SLUICE_EXECUTOR_REPLAY_H
 
 #include "graph/pass.h"
 

@@ -1,6 +1,6 @@
 /* How much a model's graph and state are built to hold. */
-#ifndef SLUICE_STATE_CAPACITY_H
-#define SLUICE_STATE_CAPACITY_H
+#ifndef SLUICE_MODELS_CAPACITY_H
+#define SLUICE_MODELS_CAPACITY_H
 
 #include "base/common.h"
 #include "sluice.h"

@@ -1,9 +1,9 @@
-#include "graph/executor.h"
+#include "executor/executor.h"
 
 #include "check/proof.h"
 #include "experts/split.h"
-#include "graph/pieces.h"
-#include "graph/replay.h"
+#include "executor/pieces.h"
+#include "executor/replay.h"
 #include "graph/timing.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Gives a laid-out graph its memory, and puts the weights where they belong. */
-#ifndef SLUICE_GRAPH_STORAGE_H
-#define SLUICE_GRAPH_STORAGE_H
+#ifndef SLUICE_EXECUTOR_STORAGE_H
+#define SLUICE_EXECUTOR_STORAGE_H
 
 #include "graph/layout.h"
 #include "weights/residence.h"

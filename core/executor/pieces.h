@@ -1,8 +1,8 @@
 /* Running an op of a pass of one sequence for only some of its tokens at a time. That lets other work in
  * sooner than a whole layer would, and shows a recurrent state at points within the pass. The pass stays
  * whole, so experts are still uploaded once. */
-#ifndef SLUICE_GRAPH_PIECES_H
-#define SLUICE_GRAPH_PIECES_H
+#ifndef SLUICE_EXECUTOR_PIECES_H
+#define SLUICE_EXECUTOR_PIECES_H
 
 #include "graph/pass.h"
 

@@ -1,6 +1,6 @@
 /* HTTP downloads that survive dropped connections. */
-#ifndef SLUICE_WEIGHTS_DOWNLOAD_H
-#define SLUICE_WEIGHTS_DOWNLOAD_H
+#ifndef SLUICE_SOURCE_DOWNLOAD_H
+#define SLUICE_SOURCE_DOWNLOAD_H
 
 #include "base/buffer.h"
 

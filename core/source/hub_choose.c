@@ -1,5 +1,5 @@
 /* Choosing a model among files by their names: a GGUF with the label asked for, or else safetensors. */
-#include "weights/hub_files.h"
+#include "source/hub_files.h"
 
 #include "base/buffer.h"
 #include "base/paths.h"

@@ -1,5 +1,5 @@
 /* Lists of files, and making one from a folder. */
-#include "weights/hub_files.h"
+#include "source/hub_files.h"
 
 #include <dirent.h>
 #include <fnmatch.h>

@@ -1,10 +1,10 @@
 /* Runs a placed graph: owns its memory and hands each op to its device. A pass allocates nothing, and all of
  * it is driven from the calling thread; devices with queues work on meanwhile. */
-#ifndef SLUICE_GRAPH_EXECUTOR_H
-#define SLUICE_GRAPH_EXECUTOR_H
+#ifndef SLUICE_EXECUTOR_EXECUTOR_H
+#define SLUICE_EXECUTOR_EXECUTOR_H
 
 #include "graph/pass.h"
-#include "graph/storage.h"
+#include "executor/storage.h"
 #include "placement/plan.h"
 #include "weights/read_ahead.h"
 

@@ -1,9 +1,9 @@
 /* Talking to a Hugging Face hub about one repository. */
-#ifndef SLUICE_WEIGHTS_HUB_CLIENT_H
-#define SLUICE_WEIGHTS_HUB_CLIENT_H
+#ifndef SLUICE_SOURCE_HUB_CLIENT_H
+#define SLUICE_SOURCE_HUB_CLIENT_H
 
-#include "weights/download.h"
-#include "weights/hub_files.h"
+#include "source/download.h"
+#include "source/hub_files.h"
 
 #include <jansson.h>
 

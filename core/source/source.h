@@ -1,6 +1,6 @@
 /* From what users write after -m to a GGUF file on disk. */
-#ifndef SLUICE_WEIGHTS_SOURCE_H
-#define SLUICE_WEIGHTS_SOURCE_H
+#ifndef SLUICE_SOURCE_SOURCE_H
+#define SLUICE_SOURCE_SOURCE_H
 
 #include "base/error.h"
 

@@ -1,4 +1,4 @@
-#include "graph/storage.h"
+#include "executor/storage.h"
 
 #include "base/log.h"
 

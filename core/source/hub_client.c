@@ -1,5 +1,5 @@
 /* The hub's API. Names and hashes in its answers become paths on disk, so each is checked here. */
-#include "weights/hub_client.h"
+#include "source/hub_client.h"
 
 #include "base/file.h"
 #include "base/paths.h"

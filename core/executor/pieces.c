@@ -1,4 +1,4 @@
-#include "graph/pieces.h"
+#include "executor/pieces.h"
 
 static const sluice_tensor *state_of(const sluice_op *op) {
     return op->kind == SLUICE_OP_DELTA         ? &op->delta.state

@@ -1,6 +1,6 @@
 /* The files of a repository or folder, and which of them make up a model. All memory is the arena's. */
-#ifndef SLUICE_WEIGHTS_HUB_FILES_H
-#define SLUICE_WEIGHTS_HUB_FILES_H
+#ifndef SLUICE_SOURCE_HUB_FILES_H
+#define SLUICE_SOURCE_HUB_FILES_H
 
 #include "base/arena.h"
 

@@ -1,5 +1,5 @@
 /* Downloading to a file: resuming, hashing on the way, and renaming only what is whole. */
-#include "weights/download.h"
+#include "source/download.h"
 
 #include "base/log.h"
 

@@ -1,5 +1,5 @@
 /* Requests through libcurl: the token, redirects, ranges and retries. */
-#include "weights/download.h"
+#include "source/download.h"
 
 #include "base/log.h"
 

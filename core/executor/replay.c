@@ -1,4 +1,4 @@
-#include "graph/replay.h"
+#include "executor/replay.h"
 
 static bool continues_run(const graph_node *node, const site *s) {
     return node && node->site == s && !node->from && !node->split;

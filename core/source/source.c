@@ -1,10 +1,10 @@
 /* Finding the model that a source names, and keeping converted models in our cache. */
-#include "weights/source.h"
+#include "source/source.h"
 
 #include "base/log.h"
 #include "base/paths.h"
 #include "convert/convert.h"
-#include "weights/hub.h"
+#include "source/hub.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Models from a Hugging Face hub, kept in the cache that its own clients use. */
-#ifndef SLUICE_WEIGHTS_HUB_H
-#define SLUICE_WEIGHTS_HUB_H
+#ifndef SLUICE_SOURCE_HUB_H
+#define SLUICE_SOURCE_HUB_H
 
-#include "weights/hub_files.h"
+#include "source/hub_files.h"
 
 /* Returns the folder that holds the chosen files of OWNER/REPO, whole. The network is used only if the cache
  * does not have them. */

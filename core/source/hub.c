@@ -6,13 +6,13 @@
  *
  * A snapshot has only the files that someone has asked for, so it cannot tell what else the repository offers
  * or whether a model is complete. For that, each commit's tree is saved in our own cache. */
-#include "weights/hub.h"
+#include "source/hub.h"
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "convert/convert.h"
-#include "weights/hub_client.h"
+#include "source/hub_client.h"
 
 #include <errno.h>
 #include <stdlib.h>
