@@ -74,6 +74,14 @@ sequences *engine_sequences(sluice_engine *engine) {
     return &engine->sequences;
 }
 
+const plan *engine_plan(const sluice_engine *engine) {
+    return &engine->plan;
+}
+
+pick_totals engine_picks(const sluice_engine *engine) {
+    return engine->executor.profile.picks;
+}
+
 bool engine_uses_gpu(const sluice_engine *engine) {
     const plan *p = &engine->plan;
     for (const site *s = p->sites; s < p->cpu; s++)

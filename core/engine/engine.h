@@ -13,6 +13,9 @@ sequences *engine_sequences(sluice_engine *engine);
 void engine_set_stops(sluice_engine *engine, const pass_stop *stops, size_t count);
 /* Unless `tokens` is 0, sluice_engine_advance then ends after running one lengthy op for at most so many. */
 void engine_set_pieces(sluice_engine *engine, int32_t tokens);
+/* It does not change once the engine exists, so any thread may read it. */
+const plan *engine_plan(const sluice_engine *engine);
+pick_totals engine_picks(const sluice_engine *engine);
 bool engine_uses_gpu(const sluice_engine *engine);
 /* The host memory that the plan leaves over. */
 uint64_t engine_spare_memory(const sluice_engine *engine, const sluice_config *config);

@@ -1,6 +1,7 @@
 /* A service's thread, and the inbox and the status through which other threads reach it. */
 #include "base/clock.h"
 #include "config/config.h"
+#include "engine/engine.h"
 #include "engine/scheduler.h"
 
 #include <stdlib.h>
@@ -23,6 +24,7 @@ struct sluice_service {
     monitor desk; /* guards the rest */
     sluice_job *inbox, **inbox_end;
     sluice_service_status status;
+    pick_totals picks;
     double progressed; /* by the clock */
     double deadline;   /* for stopping; 0 until then */
     bool has_stopped;
@@ -38,6 +40,7 @@ static void publish_status(sluice_service *service) {
     uint64_t requests = service->status.requests;
     service->status = service->scheduler.status;
     service->status.requests = requests;
+    service->picks = engine_picks(service->scheduler.engine);
     for (const sluice_job *job = service->inbox; job; job = job->next)
         service->status.queued++;
     service->progressed = clock_seconds();
@@ -130,6 +133,17 @@ sluice_service_status sluice_service_look(sluice_service *service) {
     status.stalled_seconds = status.queued || status.running ? clock_seconds() - service->progressed : 0;
     monitor_leave(&service->desk);
     return status;
+}
+
+sluice_expert_picks sluice_service_picks(sluice_service *service) {
+    monitor_enter(&service->desk);
+    pick_totals picks = service->picks;
+    monitor_leave(&service->desk);
+    return (sluice_expert_picks){picks.resident, picks.streamed, picks.on_cpu};
+}
+
+char *sluice_service_plan_report(const sluice_service *service, sluice_error *err) {
+    return plan_report(engine_plan(service->scheduler.engine), false, err);
 }
 
 sluice_job *sluice_service_submit(sluice_service *service, const sluice_request *request, sluice_error *err) {

@@ -91,6 +91,17 @@ typedef struct {
 /* Never waits for the engine. */
 SLUICE_API sluice_service_status sluice_service_look(sluice_service *service);
 
+/* How the tokens' picks of experts in host memory have been served since the start, where a GPU shares them.
+ */
+typedef struct {
+    uint64_t resident, streamed, on_cpu;
+} sluice_expert_picks;
+
+/* Neither waits for the engine. The report is sluice_plan_report's for the plan in use, without `predicted`.
+ */
+SLUICE_API sluice_expert_picks sluice_service_picks(sluice_service *service);
+SLUICE_API char *sluice_service_plan_report(const sluice_service *service, sluice_error *err);
+
 /* Queues the request, however busy the service is. Fails only for a wrong request or lack of memory. */
 SLUICE_API sluice_job *sluice_service_submit(sluice_service *service, const sluice_request *request,
                                              sluice_error *err);

@@ -110,6 +110,11 @@ bool plan_measure_used(plan *p, sluice_error *err);
 /* Seconds for a prompt, or with 1 token for a step, from their rates. */
 double plan_predict(const plan *p, uint32_t tokens);
 
+/* report.c */
+
+/* As sluice_plan_report. With `predicts`, the sites in use must have been measured. */
+char *plan_report(const plan *p, bool predicts, sluice_error *err);
+
 /* search.c */
 
 /* Leaves the best choice built, or one that does not fit if none does. */

@@ -97,26 +97,29 @@ static json_t *describe_prediction(const plan *p) {
                      "decode_ts", predicted_rate(p, 1), "prompts", prompts);
 }
 
-static char *describe_plan(const plan *p, sluice_error *err) {
+char *plan_report(const plan *p, bool predicts, sluice_error *err) {
     const sluice_model_info *model = &p->model->info;
     json_t *devices = json_array(), *tensors = json_array();
     for (site *s = p->sites; s <= p->cpu; s++)
         report_append(&devices, describe_site(p, s, &tensors));
-    return report_text(json_pack("{s{so ss ss si sI sI} si si si si so so so so}", "model", "path",
-                                 report_string(model->path), "architecture", model->architecture, "file_type",
-                                 model->file_type, "layers", model->layers, "bytes", (json_int_t)model->bytes,
-                                 "parameters", (json_int_t)model->parameters, "context",
-                                 (int)p->capacity.context, "sequences", (int)p->capacity.sequences, "chunk",
-                                 (int)p->capacity.chunk, "threads", devices_threads(p->devices, false),
-                                 "devices", devices, "tensors", tensors, "declined", describe_declined(p),
-                                 "predicted", describe_prediction(p)),
-                       err);
+    json_t *report =
+        json_pack("{s{so ss ss si sI sI} si si si si so so so}", "model", "path", report_string(model->path),
+                  "architecture", model->architecture, "file_type", model->file_type, "layers", model->layers,
+                  "bytes", (json_int_t)model->bytes, "parameters", (json_int_t)model->parameters, "context",
+                  (int)p->capacity.context, "sequences", (int)p->capacity.sequences, "chunk",
+                  (int)p->capacity.chunk, "threads", devices_threads(p->devices, false), "devices", devices,
+                  "tensors", tensors, "declined", describe_declined(p));
+    if (predicts && json_object_set_new(report, "predicted", describe_prediction(p))) {
+        json_decref(report);
+        report = NULL;
+    }
+    return report_text(report, err);
 }
 
 char *sluice_plan_report(const sluice_model *model, const sluice_config *config, sluice_error *err) {
     plan p;
     char *text =
-        plan_make(&p, model, config, err) && plan_measure_used(&p, err) ? describe_plan(&p, err) : NULL;
+        plan_make(&p, model, config, err) && plan_measure_used(&p, err) ? plan_report(&p, true, err) : NULL;
     plan_free(&p);
     return text;
 }
