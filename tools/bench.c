@@ -1,7 +1,8 @@
 /* sluice bench: llama-bench's tests and method.
  *
  * ppN times N random tokens in one call, with logits for the last only. tgN times N calls of one random token
- * each, without sampling. "@ dN" runs them after N tokens that are not timed. */
+ * each, without sampling. "@ dN" runs them after N tokens that are not timed; those tests share one
+ * engine, so that each depth builds on the last. */
 #include "bench_agents.h"
 #include "bench_batched.h"
 #include "bench_output.h"
@@ -41,6 +42,7 @@ typedef struct {
     int64_t repetitions;
     int32_t least_context;
     sluice_model *model;
+    sluice_engine *deep_engine;
     float *logits;
     unsigned short random_state[3];
     bench_output output;
@@ -53,11 +55,11 @@ typedef struct {
     int32_t *tokens; /* room for a context of them */
 } test;
 
-static bool has_test(const sweep *s) {
+static int32_t largest(const sweep *s) {
+    int32_t most = 0;
     for (size_t i = 0; i < s->count; i++)
-        if (s->values[i])
-            return true;
-    return false;
+        most = MAX(most, s->values[i]);
+    return most;
 }
 
 static bool read_flags(benchmark *b, sluice_error *err) {
@@ -73,7 +75,7 @@ static bool read_flags(benchmark *b, sluice_error *err) {
             return CLI_FAIL(err, "-t: %s", err->message);
     b->output = (bench_output){.format = (bench_format)format, .shows_chunk = b->chunks.count};
     b->least_context = cli_setting_number(call->config, "context");
-    return has_test(&b->prompts) || has_test(&b->generations) ||
+    return largest(&b->prompts) || largest(&b->generations) ||
            CLI_FAIL(err, "-p 0 and -n 0 leave nothing to measure");
 }
 
@@ -96,12 +98,13 @@ static bool feed(benchmark *b, const test *t, int32_t count, int32_t step, doubl
 /* One token would touch only a few experts' weights, so generation too warms up with a short prompt. */
 static bool prepare(benchmark *b, const test *t, sluice_error *err) {
     int32_t warmup = t->prompt ? MIN(t->prompt, PROMPT_WARMUP) : DECODE_WARMUP;
+    int32_t held = sluice_engine_truncate(t->engine, 0, t->depth);
     double ignored;
-    if (!cli_given(b->call, "no-warmup") &&
+    if (!held && !cli_given(b->call, "no-warmup") &&
         !(feed(b, t, warmup, warmup, &ignored, err) && feed(b, t, !t->prompt, 1, &ignored, err)))
         return false;
-    sluice_engine_truncate(t->engine, 0, 0);
-    if (!feed(b, t, t->depth, t->depth, &ignored, err))
+    sluice_engine_truncate(t->engine, 0, held);
+    if (!feed(b, t, t->depth - held, t->depth - held, &ignored, err))
         return false;
     sluice_engine_snapshot(t->engine, 0); /* so that each run can start at this depth exactly */
     char *untimed = sluice_profile_report(t->engine, err);
@@ -168,28 +171,40 @@ static bool measure(benchmark *b, const test *t, json_t *result, sluice_error *e
 static bool run_test(benchmark *b, test t, sluice_error *err) {
     if (!t.prompt && !t.generation)
         return true;
-    int32_t context = MAX(t.depth + t.prompt + t.generation, MAX(DECODE_WARMUP + 1, b->least_context));
+    int32_t needed = t.depth ? largest(&b->depths) + MAX(largest(&b->prompts), largest(&b->generations))
+                             : t.prompt + t.generation;
+    int32_t context = MAX(needed, MAX(DECODE_WARMUP + 1, b->least_context));
+    sluice_engine *own = NULL, **engine = t.depth ? &b->deep_engine : &own;
     t.tokens = cli_allocate((size_t)context, sizeof *t.tokens, err);
-    if (t.tokens && cli_set_number(b->call->config, "context", context, err))
-        t.engine = sluice_engine_new(b->model, b->call->config, err);
-    json_t *result = t.engine ? describe(b, &t, err) : NULL;
+    if (t.tokens && !*engine && cli_set_number(b->call->config, "context", context, err))
+        *engine = sluice_engine_new(b->model, b->call->config, err);
+    t.engine = *engine;
+    json_t *result = t.tokens && t.engine ? describe(b, &t, err) : NULL;
     bool ok =
         result && prepare(b, &t, err) && measure(b, &t, result, err) && bench_print(&b->output, result, err);
     json_decref(result);
-    sluice_engine_free(t.engine);
+    sluice_engine_free(own);
     free(t.tokens);
     return ok;
+}
+
+static void drop_deep_engine(benchmark *b) {
+    sluice_engine_free(b->deep_engine);
+    b->deep_engine = NULL;
 }
 
 static bool run_tests(benchmark *b, sluice_error *err) {
     bool ok = true;
     for (size_t d = 0; d < b->depths.count; d++) {
         int32_t depth = b->depths.values[d];
+        if (!depth)
+            drop_deep_engine(b);
         for (size_t i = 0; ok && i < b->prompts.count; i++)
             ok = run_test(b, (test){.prompt = b->prompts.values[i], .depth = depth}, err);
         for (size_t i = 0; ok && i < b->generations.count; i++)
             ok = run_test(b, (test){.generation = b->generations.values[i], .depth = depth}, err);
     }
+    drop_deep_engine(b);
     return ok;
 }
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 SLUICE = "sluice"
+BUILT_SLUICE = str(Path(__file__).resolve().parents[2] / "build" / SLUICE)
 Rates = dict[str, dict[str, list[float]]]  # test, then program, then every rate measured
 Measure = Callable[[list[str]], list[tuple[str, float]]]  # a command's tests, with their tokens per second
 
@@ -27,21 +28,29 @@ def named_command(text: str) -> tuple[str, list[str]]:
     return name, shlex.split(command)
 
 
+def name_of_test(kind: str, tokens: int, depth: int) -> str:
+    return f"{kind}{tokens}" + (f" at depth {depth}" if depth else "")
+
+
 def bench_rows(output: str) -> list[tuple[str, dict[str, Any]]]:
     """The tests in a bench program's JSON, by name."""
     rows = []
     # Some programs print notes before their JSON.
     for row in json.loads(output[output.index("[\n") :]):
-        test = f"pp{row['n_prompt']}" if row["n_prompt"] else f"tg{row['n_gen']}"
-        rows.append((test + (f" at depth {row['n_depth']}" if row.get("n_depth") else ""), row))
+        kind, tokens = ("pp", row["n_prompt"]) if row["n_prompt"] else ("tg", row["n_gen"])
+        rows.append((name_of_test(kind, tokens, row.get("n_depth", 0)), row))
     return rows
 
 
-def measure(command: list[str]) -> list[tuple[str, float]]:
-    done = subprocess.run([*command, "-o", "json"], capture_output=True, text=True, errors="replace")
+def output_of(command: list[str], with_notes: bool = False) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         sys.exit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:]}")
-    return [(test, row["avg_ts"]) for test, row in bench_rows(done.stdout)]
+    return done.stdout + done.stderr * with_notes
+
+
+def measure(command: list[str]) -> list[tuple[str, float]]:
+    return [(test, row["avg_ts"]) for test, row in bench_rows(output_of([*command, "-o", "json"]))]
 
 
 def alternate(commands: dict[str, list[str]], rounds: int, how: Measure = measure) -> Rates:
@@ -54,13 +63,16 @@ def alternate(commands: dict[str, list[str]], rounds: int, how: Measure = measur
     return rates
 
 
+def markdown(lines: list[list[str]]) -> str:
+    """A table whose first line is its heading, and whose first column alone is not figures."""
+    rule = ["---"] + ["---:"] * (len(lines[0]) - 1)
+    return "\n".join("| " + " | ".join(line) + " |" for line in [lines[0], rule, *lines[1:]])
+
+
 def table(rates: Rates, names: list[str], more: dict[str, dict[str, str]] | None = None) -> str:
     """`more` has further columns, each with a cell for some tests. What was not measured is left empty."""
     columns = more or {}
-    lines = [
-        ["Test", *names, "Ratio to the best peer", *columns],
-        ["---"] + ["---:"] * (len(names) + len(columns) + 1),
-    ]
+    lines = [["Test", *names, "Ratio to the best peer", *columns]]
     for test, by_name in rates.items():
         medians = {name: statistics.median(runs) for name, runs in by_name.items()}
         cells = [
@@ -70,7 +82,7 @@ def table(rates: Rates, names: list[str], more: dict[str, dict[str, str]] | None
         ours = medians.pop(SLUICE, 0)
         ratio = f"{ours / max(medians.values()):.2f}" if ours and medians else ""
         lines.append([test, *cells, ratio, *(column.get(test, "") for column in columns.values())])
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+    return markdown(lines)
 
 
 def main() -> None:
@@ -78,7 +90,7 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("flags", nargs="+", help="bench flags for every program, after --")
     parser.add_argument("--peer", type=named_command, action="append", required=True, metavar="NAME=COMMAND")
-    parser.add_argument("--sluice", default=str(Path(__file__).resolve().parents[2] / "build" / SLUICE))
+    parser.add_argument("--sluice", default=BUILT_SLUICE)
     parser.add_argument("--rounds", type=int, default=3, help="the table has their median and range")
     arguments = parser.parse_intermixed_args()
 
