@@ -88,7 +88,7 @@ static void note_echo(generation *g) {
     put(x, g->notes, "echo",
         json_is_string(prompt)
             ? json_incref(prompt)
-            : detokenize(x, (int32_t *)g->prompt.data, g->prompt.length / sizeof(int32_t)));
+            : detokenize(x, &g->prompt));
 }
 
 void handle_completions(exchange *x) {

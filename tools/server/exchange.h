@@ -29,7 +29,7 @@ typedef struct {
     generation *generation;   /* if there is one, it goes on writing to `out` */
 } exchange;
 
-/* exchange.c */
+/* refusal.c */
 
 void refuse_with(exchange *x, unsigned status, const char *code, const char *format, ...) CLI_PRINTF(4, 5);
 #define REFUSE(x, ...) refuse_with(x, 400, NULL, __VA_ARGS__)
@@ -37,8 +37,12 @@ void refuse_with(exchange *x, unsigned status, const char *code, const char *for
 bool had_memory(exchange *x, bool ok);
 /* Counts memory against MOST_HELD_MIB, or refuses. */
 bool hold_bytes(exchange *x, size_t count);
+json_t *refusal_message(const exchange *x);
 /* The refusal, in a shape that the clients of every dialect read. */
 json_t *describe_refusal(const exchange *x);
+
+/* output.c */
+
 /* A NUL follows the bytes. */
 bool add_bytes(exchange *x, bytes *to, const void *data, size_t length);
 /* These take the value's reference. A NULL stands for lack of memory. */
@@ -51,6 +55,7 @@ void send_event(exchange *x, json_t *value);
 void send_text(exchange *x, const char *text);
 /* A string in which U+FFFD stands for what is not UTF-8. */
 json_t *json_from_bytes(const char *data, size_t length);
+json_t *json_from_text(const char *text);
 
 /* json_input.c */
 

@@ -52,8 +52,8 @@ static void fail(generation *g) {
 
 static void gather_request(generation *g) {
     sluice_request *request = &g->request;
-    request->tokens = g->turn.tokens ? g->turn.tokens : (const int32_t *)g->prompt.data;
-    request->count = g->turn.tokens ? g->turn.count : g->prompt.length / sizeof(int32_t);
+    request->tokens = g->turn.tokens ? g->turn.tokens : tokens_in(&g->prompt);
+    request->count = g->turn.tokens ? g->turn.count : count_tokens(&g->prompt);
     request->message_starts = g->turn.message_starts;
     request->message_count = g->turn.message_count;
     request->biases = (const sluice_token_value *)g->biases.data;

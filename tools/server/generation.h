@@ -69,7 +69,7 @@ struct generation {
     json_t *notes;
 };
 
-extern const dialect messages_dialect, responses_dialect;
+extern const dialect chat_dialect, messages_dialect, responses_dialect;
 
 /* generation.c */
 
@@ -110,6 +110,14 @@ json_t *read_schema(exchange *x, const json_t *format);
 
 /* prompt.c: raw prompts, as arrays of int32_t. */
 
+static inline const int32_t *tokens_in(const bytes *tokens) {
+    return (const int32_t *)tokens->data;
+}
+
+static inline size_t count_tokens(const bytes *tokens) {
+    return tokens->length / sizeof(int32_t);
+}
+
 void add_token(exchange *x, bytes *tokens, const json_t *id);
 /* `text` is a string or NULL; `flags` are sluice_tokenize's. */
 void add_tokens_of(exchange *x, bytes *tokens, const json_t *text, unsigned flags);
@@ -118,15 +126,18 @@ void add_prompt(exchange *x, bytes *tokens, const json_t *prompt, unsigned flags
 /* The prompt that asks for what lies between `prefix` and `line`, joined, and `suffix`. Any may be NULL. */
 void add_infill_prompt(exchange *x, bytes *tokens, const json_t *files, const json_t *prefix,
                        const json_t *suffix, const json_t *line);
-json_t *detokenize(exchange *x, const int32_t *tokens, size_t count);
+json_t *detokenize(exchange *x, const bytes *tokens);
 
-/* figures.c: pieces of replies that dialects share. */
+/* parts.c */
 
 json_t *part_text(const part *p);
 /* All parts of one kind, joined. */
 json_t *joined_parts(generation *g, sluice_piece_kind kind);
 /* A call's arguments as an object, or NULL if they are none. */
 json_t *parse_arguments(generation *g, const part *p);
+
+/* logprobs.c */
+
 json_t *token_text(const server *s, int32_t token);
 json_t *token_bytes(exchange *x, int32_t token);
 json_t *json_logprob(float logprob);
@@ -134,16 +145,21 @@ json_t *json_logprob(float logprob);
 json_t *take_logprobs(generation *g, size_t end);
 /* The reply's tokens without the one that ended it. */
 size_t visible_tokens(const generation *g);
+
+/* figures.c */
+
 /* 0 if `below` is. */
 double ratio(double above, double below);
-/* These two as llama-server has them. */
 json_t *describe_timings(const generation *g);
 json_t *describe_sampling(const sluice_sampling *s, int32_t most_tokens);
+
+/* choices.c */
+
 /* One of OpenAI's completions, or a chunk of one, around `choice`, which may be NULL. */
 json_t *wrap_choice(const generation *g, const char *object, const char *id_prefix, json_t *choice);
-/* Ends such a stream. Both chunks are given up; `empty` has no choice. */
-void close_choices(generation *g, json_t *last, json_t *empty);
 /* Adds the usage and the timings to one. */
 json_t *with_figures(generation *g, json_t *reply);
+/* Ends such a stream. Both chunks are given up; `empty` has no choice. */
+void close_choices(generation *g, json_t *last, json_t *empty);
 
 #endif

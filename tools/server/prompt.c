@@ -58,11 +58,11 @@ void add_prompt(exchange *x, bytes *tokens, const json_t *prompt, unsigned flags
         REFUSE(x, "send one prompt in each request; requests that arrive together run together");
 }
 
-json_t *detokenize(exchange *x, const int32_t *tokens, size_t count) {
+json_t *detokenize(exchange *x, const bytes *tokens) {
     bytes text = {0};
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count_tokens(tokens); i++) {
         size_t length;
-        const char *piece = sluice_token_text(x->server->vocab, tokens[i], &length);
+        const char *piece = sluice_token_text(x->server->vocab, tokens_in(tokens)[i], &length);
         add_bytes(x, &text, piece, length);
     }
     json_t *value = json_from_bytes(text.data, text.length);

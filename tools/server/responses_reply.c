@@ -1,8 +1,6 @@
 /* OpenAI's Responses: the reply. Each part is an output item, and `counter` numbers the events. */
 #include "generation.h"
 
-#include <string.h>
-
 typedef struct {
     const char *item_type, *id_prefix;
     const char *content_type; /* of the one content part; NULL for a call */
@@ -72,7 +70,7 @@ static json_t *describe_usage(const generation *g) {
 
 static json_t *describe_error(const exchange *x) {
     return json_pack("{ss so}", "code", x->code ? x->code : "server_error", "message",
-                     json_from_bytes(x->refusal.message, strlen(x->refusal.message)));
+                     refusal_message(x));
 }
 
 /* The request's own member, or else the fallback. */

@@ -7,18 +7,6 @@
 
 #include <string.h>
 
-/* A new reference; NULL after a refusal. `space` may be NULL. */
-static json_t *flat_name(exchange *x, const json_t *space, const json_t *named) {
-    const char *name = json_string_value(field_needed(x, named, "name", JSON_STRING));
-    const char *prefix = json_string_length(space) ? json_string_value(space) : "";
-    if (!name)
-        return NULL;
-    json_t *flat =
-        json_sprintf("%s%s%s", prefix, !*prefix || prefix[strlen(prefix) - 1] == '_' ? "" : "__", name);
-    had_memory(x, flat);
-    return flat;
-}
-
 static json_t *custom_parameters(const json_t *tool) {
     const char *grammar = cli_text(field(tool, "format"), "definition");
     return json_pack("{ss s{s{ss ss++}} s[s]}", "type", "object", "properties", "input", "type", "string",

@@ -14,7 +14,7 @@ typedef struct {
 /* routes.c: NULL after a refusal. */
 const route *find_route(exchange *x, const char *method, const char *path);
 
-/* chat_completions.c, completions.c */
+/* chat_request.c, completions.c */
 void handle_chat_completions(exchange *x);
 void handle_apply_template(exchange *x);
 void handle_completions(exchange *x);
@@ -26,13 +26,13 @@ void handle_count_tokens(exchange *x);
 /* responses_request.c */
 void handle_responses(exchange *x);
 
-/* llama_routes.c */
+/* llama_completion.c, tokenizing.c */
 void handle_completion(exchange *x);
 void handle_infill(exchange *x);
 void handle_tokenize(exchange *x);
 void handle_detokenize(exchange *x);
 
-/* status.c */
+/* status.c, metrics.c */
 void handle_health(exchange *x);
 void handle_models(exchange *x);
 void handle_model(exchange *x);

@@ -27,7 +27,7 @@ static bool open_model(server *s, sluice_error *err) {
         return false;
     const sluice_model_info *model = sluice_model_describe(s->model);
     const char *alias = sluice_config_get(s->config, "alias"), *name = alias ? alias : basename(model->path);
-    s->name = json_from_bytes(name, strlen(name));
+    s->name = json_from_text(name);
     s->token_count = MIN(model->logits, sluice_vocab_size(s->vocab));
     s->context = sluice_service_describe(s->service)->context;
     s->infill = sluice_vocab_infill(s->vocab);

@@ -63,8 +63,8 @@ static void add_bias(generation *g, const json_t *target, const json_t *bias) {
         add_tokens_of(x, &tokens, target, 0);
     else
         add_token(x, &tokens, target);
-    for (size_t i = 0; !x->status && i < tokens.length / sizeof(int32_t); i++) {
-        sluice_token_value entry = {((int32_t *)tokens.data)[i],
+    for (size_t i = 0; !x->status && i < count_tokens(&tokens); i++) {
+        sluice_token_value entry = {tokens_in(&tokens)[i],
                                     json_is_false(bias) ? -INFINITY : (float)json_number_value(bias)};
         if (add_bytes(x, &g->biases, &entry, sizeof entry) && g->biases.length > MOST_BIASES * sizeof entry)
             REFUSE(x, "'logit_bias' names more than the limit of %d tokens", MOST_BIASES);

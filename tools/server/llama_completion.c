@@ -1,8 +1,6 @@
-/* llama-server's own routes: /completion, /infill, /tokenize and /detokenize. */
+/* llama-server's /completion and /infill. */
 #include "generation.h"
 #include "routes.h"
-
-#include <stdlib.h>
 
 /* The text with the tokens that have not been sent. */
 static json_t *make_result(generation *g, json_t *content, bool is_last) {
@@ -88,41 +86,3 @@ void handle_infill(exchange *x) {
     generation_begin(g);
 }
 
-/* A piece that is only part of a character is given as its bytes. */
-static json_t *describe_piece(exchange *x, int32_t token) {
-    size_t length;
-    const char *text = sluice_token_text(x->server->vocab, token, &length);
-    json_t *piece = json_stringn(text, length);
-    return json_pack("{si so}", "id", token, "piece", piece ? piece : token_bytes(x, token));
-}
-
-/* Written token by token: as one value, the tokens of a large text would take a hundred times its size. */
-void handle_tokenize(exchange *x) {
-    const json_t *body = x->body, *content = field(body, "content");
-    unsigned flags = (field_switch(x, body, "add_special", false) ? SLUICE_ADD_SPECIAL : 0) |
-                     (field_switch(x, body, "parse_special", true) ? SLUICE_PARSE_SPECIAL : 0);
-    bool with_pieces = field_switch(x, body, "with_pieces", false);
-    bytes tokens = {0};
-    if (content)
-        add_prompt(x, &tokens, content, flags);
-    send_text(x, "{\"tokens\":[");
-    for (size_t i = 0; !x->status && i < tokens.length / sizeof(int32_t); i++) {
-        int32_t token = ((int32_t *)tokens.data)[i];
-        size_t before = x->out.length;
-        send_text(x, i ? "," : "");
-        answer(x, with_pieces ? describe_piece(x, token) : json_integer(token));
-        hold_bytes(x, x->out.length - before);
-    }
-    send_text(x, "]}");
-    free(tokens.data);
-}
-
-void handle_detokenize(exchange *x) {
-    const json_t *ids = field_of(x, x->body, "tokens", JSON_ARRAY);
-    bytes tokens = {0};
-    for (size_t i = 0; i < json_array_size(ids); i++)
-        add_token(x, &tokens, json_array_get(ids, i));
-    answer(x, json_pack("{so}", "content",
-                        detokenize(x, (int32_t *)tokens.data, tokens.length / sizeof(int32_t))));
-    free(tokens.data);
-}
