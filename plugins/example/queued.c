@@ -1,5 +1,5 @@
 /* A backend with memory and queues of its own, and one op, norm. A thread stands in for the hardware, and the
- * heap for its memory. The guide, plugins/guide.md, goes through it step by step. */
+ * heap for its memory. The guide, docs/plugins.md, goes through it step by step. */
 #include "sluice_extensions.h"
 
 #include <math.h>

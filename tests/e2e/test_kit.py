@@ -88,7 +88,7 @@ def test_the_guides_device_is_right_and_takes_over_its_op(prefix, examples):
 
 def test_the_guide_quotes_its_device():
     source = "".join((ROOT / "plugins/example/queued.c").read_text().split())
-    quotes = re.findall(r"```c\n(.*?)```", (ROOT / "plugins/guide.md").read_text(), re.S)
+    quotes = re.findall(r"```c\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.S)
     assert len(quotes) >= 4 and all("".join(quote.split()) in source for quote in quotes)
 
 
