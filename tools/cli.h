@@ -49,6 +49,7 @@ typedef struct {
 
 #define DECLARE_COMMAND(name) extern const cli_command name##_command;
 COMMANDS(DECLARE_COMMAND)
+extern const cli_command *const cli_commands[]; /* ending with NULL */
 
 typedef struct {
     const sluice_option *option;
@@ -75,8 +76,10 @@ bool cli_parse(cli_call *call, int count, char **words, sluice_error *err);
 /* Makes call->config, and returns an exit status. */
 int cli_configure(cli_call *call, sluice_error *err);
 void cli_call_free(cli_call *call);
-/* Whether the command takes this setting, rather than lacking or hiding it. */
-bool cli_takes_setting(const cli_command *command, const sluice_option *option);
+/* All that a command takes, in turn: its own flags, the common ones, then settings. NULL after the last. */
+const sluice_option *cli_option_at(const cli_command *command, size_t index);
+/* The first of those that `flag`, dashes included, spells; or NULL. */
+const sluice_option *cli_find_option(const cli_command *command, const char *flag);
 bool cli_given(const cli_call *call, const char *name);
 /* The last value given, or else the flag's .initial, which may be NULL. */
 const char *cli_value(const cli_call *call, const char *name);
@@ -92,6 +95,21 @@ int32_t cli_setting_number(const sluice_config *config, const char *name);
 /* help.c */
 
 void cli_print_help(const cli_command *command);
+/* The title of the settings that have this SLUICE_FOR_... bit. */
+const char *cli_heading(unsigned purpose);
+
+/* manual.c: `sluice --manual` prints the sections of the man page that list commands and flags. */
+
+void cli_print_manual(void);
+
+/* complete.c: `sluice --complete WORD...` prints what the last word could become, for a shell. */
+
+void cli_complete(int count, char **words);
+
+/* llama_flags.c */
+
+/* What to do instead of a flag of llama.cpp's that sluice lacks, or NULL. */
+const char *cli_llama_advice(const char *flag);
 
 /* console.c: errors, logs and progress go to standard error, results to standard output. */
 

@@ -13,13 +13,6 @@ const sluice_option cli_common_flags[] = {
     {0},
 };
 
-static const sluice_option *find_in(const sluice_option *options, const char *flag) {
-    for (; options && options->name; options++)
-        if (sluice_option_has_flag(options, flag))
-            return options;
-    return NULL;
-}
-
 static const sluice_option *own_flag(const cli_command *command, const char *name) {
     for (const sluice_option *option = command->flags; option && option->name; option++)
         if (!strcmp(option->name, name))
@@ -27,8 +20,26 @@ static const sluice_option *own_flag(const cli_command *command, const char *nam
     return NULL;
 }
 
-bool cli_takes_setting(const cli_command *command, const sluice_option *option) {
-    return (option->purpose & command->purposes) && !own_flag(command, option->name);
+const sluice_option *cli_option_at(const cli_command *command, size_t index) {
+    const sluice_option *option;
+    for (option = command->flags; option && option->name; option++)
+        if (!index--)
+            return option;
+    for (option = cli_common_flags; option->name; option++)
+        if (!index--)
+            return option;
+    for (size_t i = 0; (option = sluice_option_at(i)); i++)
+        if ((option->purpose & command->purposes) && !own_flag(command, option->name) && !index--)
+            return option;
+    return NULL;
+}
+
+const sluice_option *cli_find_option(const cli_command *command, const char *flag) {
+    const sluice_option *option;
+    for (size_t i = 0; (option = cli_option_at(command, i)); i++)
+        if (sluice_option_has_flag(option, flag))
+            break;
+    return option;
 }
 
 static const char *nearer_flag(const char *typed, const char *best, const sluice_option *option) {
@@ -38,31 +49,17 @@ static const char *nearer_flag(const char *typed, const char *best, const sluice
 }
 
 static bool refuse_flag(const cli_command *command, const char *flag, sluice_error *err) {
-    const char *nearest = NULL;
     const sluice_option *option;
-    for (option = command->flags; option && option->name; option++)
-        nearest = nearer_flag(flag, nearest, option);
-    for (size_t i = 0; (option = sluice_option_at(i)); i++) {
+    for (size_t i = 0; (option = sluice_option_at(i)); i++)
         if (sluice_option_has_flag(option, flag))
             return CLI_FAIL(err, "%s means nothing to `sluice %s`; leave it out", flag, command->name);
-        if (cli_takes_setting(command, option))
-            nearest = nearer_flag(flag, nearest, option);
-    }
-    for (option = cli_common_flags; option->name; option++)
+    const char *advice = cli_llama_advice(flag), *nearest = NULL;
+    if (advice)
+        return CLI_FAIL(err, "sluice lacks llama.cpp's %s: %s", flag, advice);
+    for (size_t i = 0; (option = cli_option_at(command, i)); i++)
         nearest = nearer_flag(flag, nearest, option);
     return CLI_FAIL(err, "`sluice %s` has no flag %.100s; the nearest is %s%s", command->name, flag,
                     nearest && nearest[0] == '-' ? "" : "--", nearest);
-}
-
-static bool identify(const cli_command *command, cli_flag *given, sluice_error *err) {
-    if ((given->option = find_in(command->flags, given->flag)) ||
-        (given->option = find_in(cli_common_flags, given->flag)))
-        return true;
-    given->is_setting = true;
-    for (size_t i = 0; (given->option = sluice_option_at(i)); i++)
-        if (cli_takes_setting(command, given->option) && sluice_option_has_flag(given->option, given->flag))
-            return true;
-    return refuse_flag(command, given->flag, err);
 }
 
 static bool is_flag(const char *word) {
@@ -73,8 +70,10 @@ static bool is_flag(const char *word) {
 static bool read_flag(cli_call *call, int count, char **words, int *at, sluice_error *err) {
     char *rest = words[*at];
     cli_flag given = {.flag = strsep(&rest, "=")};
-    if (!identify(call->command, &given, err))
-        return false;
+    given.option = cli_find_option(call->command, given.flag);
+    if (!given.option)
+        return refuse_flag(call->command, given.flag, err);
+    given.is_setting = given.option->purpose != 0;
     const char *wanted = given.option->value, *next = *at + 1 < count ? words[*at + 1] : NULL;
     bool is_optional = wanted && wanted[strlen(wanted) - 1] == ']' && wanted[0] == '[';
     if (rest && !wanted && !given.is_setting)

@@ -22,7 +22,7 @@ static void print_option(const sluice_option *option) {
     putchar('\n');
 }
 
-static const char *heading_of(unsigned purpose) {
+const char *cli_heading(unsigned purpose) {
     switch (purpose) {
     case SLUICE_FOR_MODEL:
         return "Model";
@@ -33,7 +33,7 @@ static const char *heading_of(unsigned purpose) {
     case SLUICE_FOR_SAMPLING:
         return "Sampling";
     case SLUICE_FOR_SERVER:
-        return "Server (only checked, and written by -o ini)";
+        return "Server";
     default:
         return "Threads and devices";
     }
@@ -43,16 +43,10 @@ void cli_print_help(const cli_command *command) {
     printf("Usage: sluice %s [FLAGS]%s%s\n\n%s.\n\n", command->name, command->operands ? " " : "",
            command->operands ? command->operands : "", command->summary);
     const sluice_option *option;
-    for (option = command->flags; option && option->name; option++)
-        print_option(option);
-    for (option = cli_common_flags; option->name; option++)
-        print_option(option);
     const char *heading = NULL;
-    for (size_t i = 0; (option = sluice_option_at(i)); i++) {
-        if (!cli_takes_setting(command, option))
-            continue;
-        if (heading != heading_of(option->purpose)) {
-            heading = heading_of(option->purpose);
+    for (size_t i = 0; (option = cli_option_at(command, i)); i++) {
+        if (option->purpose && heading != cli_heading(option->purpose)) {
+            heading = cli_heading(option->purpose);
             printf("\n%s:\n", heading);
         }
         print_option(option);

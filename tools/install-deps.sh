@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs the Debian or Ubuntu packages that are missing: install-deps.sh [build|test|lint]
-# Each level includes those before it. With nothing missing, neither apt nor sudo is called.
+# Installs the Debian or Ubuntu packages that are missing: install-deps.sh [build|test|lint|vulkan]
+# test includes build, and lint both; vulkan is only what that backend adds.
+# With nothing missing, neither apt nor sudo is called.
 set -euo pipefail
 
 installed() {
@@ -13,7 +14,9 @@ if installed libcurl4-gnutls-dev; then curl=libcurl4-gnutls-dev; fi
 
 build=(ca-certificates cmake gcc libc6-dev make pkg-config "$curl" libedit-dev libhwloc-dev libinih-dev
     libjansson-dev libmicrohttpd-dev libopenblas-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev)
+build+=(dpkg-dev file) # for cpack
 test=(g++ libcriterion-dev libsimde-dev python3-venv)
+test+=(mandoc systemd) # to check the man page and the unit
 lint=(clang-format-14 clang-tidy-14 git)
 if [[ $(uname -m) != aarch64 ]]; then lint+=(g++-aarch64-linux-gnu); fi
 
@@ -21,8 +24,9 @@ case ${1:-build} in
 build) wanted=("${build[@]}") ;;
 test) wanted=("${build[@]}" "${test[@]}") ;;
 lint) wanted=("${build[@]}" "${test[@]}" "${lint[@]}") ;;
+vulkan) wanted=(glslc libvulkan-dev) ;;
 *)
-    echo "usage: $0 [build|test|lint]" >&2
+    echo "usage: $0 [build|test|lint|vulkan]" >&2
     exit 2
     ;;
 esac

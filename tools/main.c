@@ -6,21 +6,21 @@
 #include <string.h>
 
 #define COMMAND_ADDRESS(name) &name##_command,
-static const cli_command *const commands[] = {COMMANDS(COMMAND_ADDRESS) NULL};
+const cli_command *const cli_commands[] = {COMMANDS(COMMAND_ADDRESS) NULL};
 
 static void print_commands(void) {
     puts("Usage: sluice COMMAND [FLAGS]\n\nCommands:");
-    for (size_t i = 0; commands[i]; i++)
-        printf("  %-15s%s\n", commands[i]->name, commands[i]->summary);
+    for (size_t i = 0; cli_commands[i]; i++)
+        printf("  %-15s%s\n", cli_commands[i]->name, cli_commands[i]->summary);
     puts("\n`sluice COMMAND --help` lists a command's flags; `sluice --version` prints the version.");
 }
 
 static const cli_command *find_command(const char *name, sluice_error *err) {
     const char *nearest = "help";
-    for (size_t i = 0; commands[i]; i++) {
-        if (!strcmp(commands[i]->name, name))
-            return commands[i];
-        nearest = sluice_nearer_name(name, nearest, commands[i]->name);
+    for (size_t i = 0; cli_commands[i]; i++) {
+        if (!strcmp(cli_commands[i]->name, name))
+            return cli_commands[i];
+        nearest = sluice_nearer_name(name, nearest, cli_commands[i]->name);
     }
     if (name[0] == '-')
         CLI_FAIL(err, "a command must come before the flags, as in `sluice run %.100s ...`", name);
@@ -56,6 +56,14 @@ static int dispatch(int count, char **words, sluice_error *err) {
     }
     if (!strcmp(words[0], "--version")) {
         printf("sluice %s\n", sluice_version());
+        return CLI_SUCCESS;
+    }
+    if (!strcmp(words[0], "--manual")) {
+        cli_print_manual();
+        return CLI_SUCCESS;
+    }
+    if (!strcmp(words[0], "--complete") && count > 1) {
+        cli_complete(count - 1, words + 1);
         return CLI_SUCCESS;
     }
     bool wants_help = !strcmp(words[0], "help") || !strcmp(words[0], "--help") || !strcmp(words[0], "-h");
