@@ -165,11 +165,22 @@ static size_t keep_at_least(candidate *all, size_t count, float least) {
     return kept;
 }
 
-static int32_t draw(const candidate *all, size_t count, double point) {
-    size_t i = 0;
-    for (; i + 1 < count && point >= all[i].weight; i++)
-        point -= all[i].weight;
-    return all[i].token;
+/* A race: each token takes an exponential time at the rate of its weight. Its luck depends only on the key
+ * and on itself, so logits that differ a little, by rounding or by being a draft model's, mostly have one
+ * winner. */
+static int32_t draw(const candidate *all, size_t count, uint64_t key) {
+    double best = INFINITY;
+    int32_t winner = all[0].token;
+    for (const candidate *c = all; c < all + count; c++) {
+        double luck = random_unit(&(uint64_t){key + (uint64_t)c->token});
+        /* The time is at least luck / weight, which spares most logarithms. */
+        double time = luck < best * c->weight ? -log1p(-luck) / c->weight : INFINITY;
+        if (time < best) {
+            best = time;
+            winner = c->token;
+        }
+    }
+    return winner;
 }
 
 /* How many of the likeliest tokens the first filter keeps. */
@@ -202,8 +213,8 @@ static int32_t draw_from_shortlist(sluice_sampler *s, size_t count) {
         count = keep_at_least(all, count, top + logf(set->min_p));
     if (set->top_p < 1)
         count = keep_likeliest(all, count, target);
-    double total = weigh(all, count, top, set->temperature);
-    return draw(all, count, total * random_unit(&s->random_state));
+    weigh(all, count, top, set->temperature);
+    return draw(all, count, random_bits(&s->random_state));
 }
 
 /* Where the likeliest tokens hold enough that the grammar allows, those are the shortlist that a mask would
@@ -262,6 +273,16 @@ bool sampler_pick(sluice_sampler *s, const float *logits, const int32_t *history
         return false;
     *token = draw_from_shortlist(s, count);
     return true;
+}
+
+bool sampler_foresee(sluice_sampler *s, const float *logits, const int32_t *history, size_t history_count,
+                     int32_t ahead, int32_t *token, sluice_error *err) {
+    uint64_t present = s->random_state;
+    while (ahead--)
+        random_bits(&s->random_state);
+    bool ok = sluice_sample(s, logits, history, history_count, token, err);
+    s->random_state = present;
+    return ok;
 }
 
 bool sluice_sample(sluice_sampler *sampler, const float *logits, const int32_t *history, size_t history_count,

@@ -12,6 +12,9 @@ sluice_sampler *sampler_new(const sluice_sampling *settings, int32_t logits, slu
  * distribution is that of masking the logits first. */
 bool sampler_pick(sluice_sampler *s, const float *logits, const int32_t *history, size_t history_count,
                   matcher *grammar, int32_t *token, sluice_error *err);
+/* As sluice_sample would pick after `ahead` more draws, which leaves the random stream where it is. */
+bool sampler_foresee(sluice_sampler *s, const float *logits, const int32_t *history, size_t history_count,
+                     int32_t ahead, int32_t *token, sluice_error *err);
 
 typedef struct {
     float log_total; /* a logit less this is a log-probability */
