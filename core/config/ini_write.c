@@ -4,6 +4,7 @@
 #include "config/options.h"
 #include "config/words.h"
 
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -114,13 +115,25 @@ static bool print_indexes(buffer *out, index_set set, sluice_error *err) {
     return ok;
 }
 
+/* With a decimal point, whatever the locale. */
+static bool print_percentages(buffer *out, double begin, double end, sluice_error *err) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!plain)
+        return FAIL_MEMORY(err);
+    locale_t previous = uselocale(plain);
+    bool ok = buffer_printf(out, err, ", %.17g%%-%.17g%%", begin, end);
+    uselocale(previous);
+    freelocale(plain);
+    return ok;
+}
+
 static bool set_layers_header(writing *w, const layer_choice *layers) {
     bool is_all = !layers->last && !layers->listed.count;
     return set_header(w, "layers", is_all ? " all" : "") &&
            print_indexes(&w->header, layers->listed, w->err) &&
            (!layers->last || buffer_printf(&w->header, w->err, " last %d", layers->last)) &&
            (layers->part_end == 0 ||
-            buffer_printf(&w->header, w->err, ", %.17g%%-%.17g%%", layers->part_begin, layers->part_end));
+            print_percentages(&w->header, layers->part_begin, layers->part_end, w->err));
 }
 
 static bool write_rule(writing *w, const placement_rule *rule) {

@@ -26,7 +26,7 @@ static bool take_index(const char **text, int32_t *index) {
 
 static bool take_percentage(const char **text, double *percent) {
     char *end;
-    *percent = strtod(*text, &end);
+    *percent = read_real(*text, &end);
     bool ok = end != *text && *percent >= 0 && *percent <= 100;
     *text = end;
     return ok && take_mark(text, "%");

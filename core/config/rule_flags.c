@@ -34,7 +34,7 @@ static bool parse_shares(const char *text, offload *o, sluice_error *err) {
     const char *rest = text;
     for (size_t gpu = 0; gpu < MAX_GPUS; gpu++) {
         char *end;
-        o->shares[gpu] = strtod(rest, &end);
+        o->shares[gpu] = read_real(rest, &end);
         if (end == rest || !(o->shares[gpu] >= 0 && o->shares[gpu] < 1e12) || (*end && !strchr(",/", *end)))
             break;
         o->total += o->shares[gpu];

@@ -221,7 +221,7 @@ bool set_weights(assignment *a, sluice_error *err) {
 
 bool set_host_experts(assignment *a, sluice_error *err) {
     char *end;
-    double share = strtod(a->value, &end) / 100;
+    double share = read_real(a->value, &end) / 100;
     if (end == a->value || strcmp(end + strspn(end, BLANKS), "%") != 0) {
         if (!set_choice(a, err))
             return false;

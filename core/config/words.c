@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,6 +77,16 @@ char *device_name(arena *memory, const char *text, sluice_error *err) {
     return name;
 }
 
+double read_real(const char *text, char **end) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    *end = (char *)text;
+    if (!plain)
+        return 0;
+    double value = strtod_l(text, end, plain);
+    freelocale(plain);
+    return value;
+}
+
 bool parse_switch(const char *text, bool *on, sluice_error *err) {
     static const char *const words[] = {"off", "on", "false", "true", "no", "yes", "0", "1"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
@@ -105,7 +116,7 @@ bool parse_integer(const char *text, int64_t least, int64_t most, int64_t *numbe
 
 bool parse_real(const char *text, double least, double most, double *number, sluice_error *err) {
     char *end;
-    double value = strtod(text, &end);
+    double value = read_real(text, &end);
     if (end == text || *end || !(value >= least && value <= most))
         return FAIL(err, "expected a number from %g to %g, written like 0.5, not '%.100s'", least, most,
                     text);
@@ -120,7 +131,7 @@ bool parse_size(const char *text, uint64_t *bytes, sluice_error *err) {
                                            {"G", "GiB", "GB"},
                                            {"T", "TiB", "TB"}};
     char *end;
-    double value = strtod(text, &end);
+    double value = read_real(text, &end);
     const char *unit = end + strspn(end, BLANKS);
     for (size_t power = 0; power < COUNT_OF(units); power++) {
         double scaled = ldexp(value, 10 * (int)power);

@@ -16,6 +16,8 @@ char *trim(char *text);
 /* A checked copy in lower case. */
 char *device_name(arena *memory, const char *text, sluice_error *err);
 
+/* strtod, with a decimal point whatever locale the program around the library has chosen. */
+double read_real(const char *text, char **end);
 bool parse_switch(const char *text, bool *on, sluice_error *err);
 /* A final k multiplies by 1024. */
 bool parse_integer(const char *text, int64_t least, int64_t most, int64_t *number, sluice_error *err);

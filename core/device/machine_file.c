@@ -35,7 +35,7 @@ static const quantity duration = {"20 us",
 
 static bool parse_quantity(const quantity *q, const char *text, double *out, sluice_error *err) {
     char *end;
-    double number = strtod(text, &end);
+    double number = read_real(text, &end);
     const char *name = end + strspn(end, BLANKS);
     if (q == &byte_rate && isupper((unsigned char)name[0]) && name[1] == 'b')
         return FAIL(err, "'%.100s' counts bits; give the bytes that really pass, such as %s", text,
