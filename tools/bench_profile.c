@@ -58,7 +58,8 @@ bool profile_save_trace(const json_t *trace, const char *path, sluice_error *err
     char made[PATH_MAX];
     const char *folder = getenv("TMPDIR");
     snprintf(made, sizeof made, "%s/sluice-trace-XXXXXX.json", folder && *folder ? folder : P_tmpdir);
-    FILE *file = path ? fopen(path, "we") : fdopen(mkstemps(made, strlen(".json")), "w");
+    int fd = path ? -1 : mkstemps(made, strlen(".json"));
+ FILE *file = path ? fopen(path, "we") : fd < 0 ? NULL : fdopen(fd, "w");
     path = path ? path : made;
     bool written = file && !json_dumpf(trace, file, JSON_COMPACT);
     if (!file || fclose(file) || !written)

@@ -60,3 +60,6 @@ def test_a_trace_that_cannot_be_written_is_an_error(model, tmp_path):
     assert "cannot write the trace" in refusal(
         "bench", "-m", model, *TEST, "--trace", tmp_path / "no/trace.json"
     )
+    assert "No such file" in refusal(
+        "bench", "-m", model, *TEST, "--profile", env={"TMPDIR": tmp_path / "no"}
+    )
