@@ -12,16 +12,20 @@ make_test_env() (
     mkdir -p "$(dirname "$prefix")"
     exec 9>"$prefix.lock"
     flock 9
-    # The recipe is written last, so an interrupted installation starts afresh.
+    # Each part of the recipe is written once it is installed, so an interrupted part is done again.
     if [[ -f $prefix/recipe && $(<"$prefix/recipe") == "$recipe" ]]; then exit 0; fi
 
-    echo "Installing ${conda[*]%% *} in $prefix" >&2
-    installer=$prefix.installer
-    rm -rf "$prefix" "$installer"
-    trap 'rm -rf "$installer"' EXIT
-    /usr/bin/python3 -m venv "$installer"
-    "$installer/bin/python" -m pip install --quiet --constraint tests/requirements.txt py-rattler
-    "$installer/bin/python" tools/conda_install.py "$prefix" "${conda[@]}"
+    # Only other conda packages call for a new environment. Other pins are installed over the present ones.
+    if [[ ! -f $prefix/recipe || $(head -n 1 "$prefix/recipe") != "${conda[*]}" ]]; then
+        echo "Installing ${conda[*]%% *} in $prefix" >&2
+        installer=$prefix.installer
+        rm -rf "$prefix" "$installer"
+        trap 'rm -rf "$installer"' EXIT
+        /usr/bin/python3 -m venv "$installer"
+        "$installer/bin/python" -m pip install --quiet --constraint tests/requirements.txt py-rattler
+        "$installer/bin/python" tools/conda_install.py "$prefix" "${conda[@]}"
+    fi
+    echo "${conda[*]}" >"$prefix/recipe"
     # -s: packages in the user's ~/.local must not count as installed.
     if [[ -s $requirements ]]; then
         "$prefix/bin/python" -s -m pip install --quiet --root-user-action=ignore --no-warn-script-location \
