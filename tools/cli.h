@@ -111,7 +111,7 @@ void cli_complete(int count, char **words);
 /* What to do instead of a flag of llama.cpp's that sluice lacks, or NULL. */
 const char *cli_llama_advice(const char *flag);
 
-/* console.c: errors, logs and progress go to standard error, results to standard output. */
+/* console.c: errors and logs go to standard error, results to standard output. */
 
 void cli_observe(bool verbose);
 void cli_log_only_warnings(void);
@@ -128,9 +128,8 @@ static inline int cli_status(bool ok) {
 void *cli_allocate(size_t count, size_t size, sluice_error *err) __attribute__((malloc));
 /* One line, "sluice: TEXT". */
 void cli_log(const char *format, ...) CLI_PRINTF(1, 2);
-/* As sluice_observer's progress. */
-void cli_progress(const char *job, const char *unit, uint64_t done, uint64_t total);
-void cli_clear_progress(void);
+/* Text from files and arguments must not steer the terminal or split the line. */
+void cli_blank_controls(char *text);
 /* Fails if anything printed so far could not be written. main calls it last, so printf needs no checks. */
 bool cli_flush(sluice_error *err);
 bool cli_print_json(const json_t *value, sluice_error *err);
@@ -143,6 +142,12 @@ typedef struct {
 cli_label cli_bytes(double bytes);
 /* "30.53 B" */
 cli_label cli_parameters(double count);
+
+/* progress.c */
+
+/* As sluice_observer's progress. */
+void cli_progress(const char *job, const char *unit, uint64_t done, uint64_t total);
+void cli_clear_progress(void);
 
 /* input.c */
 

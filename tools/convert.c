@@ -2,8 +2,6 @@
 #include "cli.h"
 #include "sluice_internal.h"
 
-#include <stdlib.h>
-
 static const sluice_option flags[] = {{.name = "type",
                                        .value = "TYPE",
                                        .help = "F32, F16, BF16, Q8_0, Q4_0, Q4_K_M or MXFP4_MOE",
@@ -11,15 +9,14 @@ static const sluice_option flags[] = {{.name = "type",
                                       {0}};
 
 static int run(const cli_call *call, sluice_error *err) {
-    /* "auto" reads as 0, which means the same. */
-    int32_t threads = (int32_t)strtol(sluice_config_get(call->config, "threads"), NULL, 10);
+    int32_t threads = cli_setting_number(call->config, "threads");
     return cli_status(
         sluice_convert(call->operands[0], call->operands[1], cli_value(call, "type"), threads, err));
 }
 
 const cli_command convert_command = {.name = "convert",
                                      .summary =
-                                         "turn a Hugging Face folder or hf:OWNER/REPO into a GGUF file",
+                                         "Turn a Hugging Face folder or hf:OWNER/REPO into a GGUF file",
                                      .operands = "SOURCE OUT.gguf",
                                      .least_operands = 2,
                                      .most_operands = 2,

@@ -38,7 +38,7 @@ static int run(const cli_call *call, sluice_error *err) {
 
 const cli_command synth_command = {.name = "synth",
                                    .summary =
-                                       "write a GGUF file with a published model's shapes and random weights",
+                                       "Write a GGUF file with a published model's shapes and random weights",
                                    .operands = "PRESET OUT.gguf",
                                    .most_operands = 2,
                                    .flags = flags,

@@ -7,15 +7,15 @@
 #include <string.h>
 
 static const sluice_option flags[] = {
-    {.name = "prompt", .aliases = {"-p"}, .value = "TEXT", .help = "Tokenize this text"},
-    {.name = "file", .aliases = {"-f"}, .value = "FILE", .help = "Tokenize this file"},
-    {.name = "stdin", .help = "Tokenize standard input"},
-    {.name = "ids", .help = "Print only the ids, as [1, 2, 3]"},
-    {.name = "no-bos", .help = "Add no start or end token, even if the model does"},
-    {.name = "no-escape", .help = "Leave \\n, \\r, \\t, \\xNN, \\', \\\" and \\\\ as they are written"},
-    {.name = "no-parse-special", .help = "Treat control tokens in the text as plain text"},
-    {.name = "show-count", .help = "Print the number of tokens last"},
-    {.name = "log-disable", .help = "Print no logs or progress"},
+    {.name = "prompt", .aliases = {"-p"}, .value = "TEXT", .help = "tokenize this text"},
+    {.name = "file", .aliases = {"-f"}, .value = "FILE", .help = "tokenize this file"},
+    {.name = "stdin", .help = "tokenize standard input"},
+    {.name = "ids", .help = "print only the ids, as [1, 2, 3]"},
+    {.name = "no-bos", .help = "add no start or end token, even if the model does"},
+    {.name = "no-escape", .help = "leave \\n, \\r, \\t, \\xNN, \\', \\\" and \\\\ as they are written"},
+    {.name = "no-parse-special", .help = "treat control tokens in the text as plain text"},
+    {.name = "show-count", .help = "print the number of tokens last"},
+    {.name = "log-disable", .help = "print no logs or progress"},
     {0},
 };
 

@@ -21,6 +21,11 @@ void *buffer_extend(buffer *b, size_t size, sluice_error *err) {
     return b->data + b->size - size;
 }
 
+void *buffer_reuse(buffer *b, size_t size, sluice_error *err) {
+    b->size = 0;
+    return buffer_extend(b, size, err);
+}
+
 bool buffer_append(buffer *b, const void *bytes, size_t size, sluice_error *err) {
     void *room = buffer_extend(b, size, err);
     if (room && size)

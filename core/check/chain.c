@@ -35,14 +35,11 @@ static chain_value *value_of(chain *c, const sluice_tensor *tensor) {
     return v;
 }
 
-static uint64_t unit_of(const chain_value *v) {
-    return v->tensor.stride[v->tensor.shape[2] > 1];
-}
 
 /* `ops` get the shape of their scratch. */
 static bool ask(const chain *c, const rig *r, sluice_op *ops, sluice_error *why_not) {
     for (const chain_value *v = c->values; v < c->values + c->value_count; v++)
-        if (!rig_can_hold(r, v->mirror.end, unit_of(v), why_not))
+        if (!rig_can_hold(r, v->mirror.end, tensor_unit(&v->tensor), why_not))
             return false;
     for (size_t i = 0; i < c->op_count; i++) {
         uint64_t bytes;
@@ -67,7 +64,7 @@ static bool place_all(chain *c, rig *r, sluice_op *ops, sluice_error *err) {
     void *scratch = link_allocate(r->link, scratch_bytes, 0, "scratch", err);
     bool ok = scratch;
     for (chain_value *v = c->values; ok && v < c->values + c->value_count; v++)
-        ok = mirror_allocate(r, &v->mirror, unit_of(v), err);
+        ok = mirror_allocate(r, &v->mirror, tensor_unit(&v->tensor), err);
     for (size_t i = 0; ok && i < c->op_count; i++) {
         const op_info *info = op_describe(ops[i].kind);
         ops[i].scratch.buffer = sluice_present(&ops[i].scratch) ? scratch : NULL;

@@ -199,8 +199,7 @@ static void fill_slots(trial *t, input_style style) {
     for (size_t expert = 0; expert < op->slots.shape[0]; expert++) {
         int32_t slot = tensor_integers(&op->slots, 0)[expert];
         sluice_experts_op one = *op;
-        sluice_tensor *parts[] = {&one.gate,      &one.up,      &one.down,
-                                  &one.gate_bias, &one.up_bias, &one.down_bias};
+        sluice_tensor *parts[] = EXPERT_STACKS(&one);
         if (slot < 0)
             continue;
         for (size_t i = 0; i < COUNT_OF(parts); i++) {

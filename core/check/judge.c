@@ -90,7 +90,7 @@ typedef struct {
     trial *trial;
     rig *rig;
     sluice_op op;
-    mirror operands[TRIAL_MOST_OPERANDS], scratch;
+    mirror operands[MOST_OPERANDS], scratch;
     uint64_t scratch_bytes;
 } attempt;
 

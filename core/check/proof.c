@@ -5,17 +5,14 @@
 #include "base/memo.h"
 #include "check/extensions.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <sys/stat.h>
-
 enum { CASES_PER_CLASS = 2 };
 
 typedef struct {
     const device_set *set;
     const device *device;
     rig rig; /* opened when it is first needed */
-    char fingerprint[PATH_MAX + 384];
+    arena memory;
+    const char *fingerprint; /* NULL if nothing can be remembered */
 } examination;
 
 static void add_kernel(proof *p, kernel_kind kernel) {
@@ -37,14 +34,6 @@ void proof_add(proof *p, const sluice_op *op) {
     }
 }
 
-static void take_fingerprint(examination *e) {
-    const device *d = e->device;
-    struct stat file;
-    if (!stat(d->plugin_path, &file))
-        snprintf(e->fingerprint, sizeof e->fingerprint, "proof %s\n%s %jd %jd.%ld\n%s %s %s",
-                 sluice_version(), d->plugin_path, (intmax_t)file.st_size, (intmax_t)file.st_mtim.tv_sec,
-                 file.st_mtim.tv_nsec, d->info.name, d->info.description, d->variant ? d->variant : "");
-}
 
 static bool put_cases(rig *r, const kernel_kind *kernel, tally *t, sluice_error *err) {
     const suite *cases = suite_for(kernel->op);
@@ -87,10 +76,10 @@ static bool refuse(const examination *e, const tally *t, sluice_error *err) {
 /* `kernel` is NULL for the device's copies. */
 static bool examine(examination *e, const kernel_kind *kernel, sluice_error *err) {
     const char *what = kernel ? op_describe(kernel->op)->name : "copies";
-    char key[sizeof e->fingerprint + 64], passed = 1;
-    snprintf(key, sizeof key, "%s\n%s %u %u", e->fingerprint, what, kernel ? kernel->format : 0,
-             kernel ? kernel->head_size : 0);
-    if (*e->fingerprint && memo_recall(key, &passed, sizeof passed))
+    char passed = 1;
+ sluice_error ignored;
+ const char *key = e->fingerprint ? arena_printf(&e->memory, &ignored, "proof %s\n%s %u %u", e->fingerprint, what, kernel ? kernel->format : 0, kernel ? kernel->head_size : 0) : NULL;
+    if (key && memo_recall(key, &passed, sizeof passed))
         return true;
     if (!e->rig.link) {
         log_line(SLUICE_LOG_INFO, "checking %s, which is done once", e->device->info.name);
@@ -102,7 +91,7 @@ static bool examine(examination *e, const kernel_kind *kernel, sluice_error *err
         return false;
     if (t.worst == VERDICT_WRONG)
         return refuse(e, &t, err);
-    if (*e->fingerprint)
+    if (key)
         memo_remember(key, &passed, sizeof passed);
     return true;
 }
@@ -111,10 +100,11 @@ bool device_prove(const device_set *set, const device *d, const proof *p, sluice
     if (d->info.kind != SLUICE_DEVICE_GPU || !p->count)
         return true;
     examination e = {.set = set, .device = d};
-    take_fingerprint(&e);
+    e.fingerprint = device_fingerprint(&e.memory, d);
     bool ok = examine(&e, NULL, err);
     for (size_t i = 0; ok && i < p->count; i++)
         ok = examine(&e, &p->kernels[i], err);
     rig_close(&e.rig);
+arena_free(&e.memory);
     return ok;
 }

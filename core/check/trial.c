@@ -84,7 +84,7 @@ void trial_in_place(trial *t, sluice_tensor *output, sluice_tensor *input) {
 
 void trial_interleave(trial *t) {
     sluice_experts_op *op = &t->op.experts;
-    sluice_tensor *parts[] = {&op->gate, &op->up, &op->down, &op->gate_bias, &op->up_bias, &op->down_bias};
+    sluice_tensor *parts[] = EXPERT_STACKS(op);
     uint32_t alignment = TRIAL_PICK(t, 4, 64, 256);
     size_t count = 0;
     t->padded = false;
@@ -120,7 +120,7 @@ static void measure_operand(const trial *t, trial_operand *o) {
     const sluice_tensor *tensor = o->tensor;
     bool slotted = t->slot_bytes && tensor == t->shared[0];
     o->bytes = slotted ? t->slot_bytes * tensor->shape[2] : tensor_bytes(tensor);
-    o->unit = tensor->stride[slotted || tensor->shape[2] > 1];
+    o->unit = slotted ? tensor->stride[1] : tensor_unit(tensor);
     o->imported = t->imports && !slotted && tensor->format != SLUICE_I32 && !grows(t, tensor);
 }
 

@@ -11,7 +11,7 @@
 #include "ops/fill.h"
 #include "ops/reference.h"
 
-enum { TRIAL_MOST_OPERANDS = 1 + 4 * SLUICE_MAX_PROJECTIONS, TRIAL_MOST_SPANS = 5, TRIAL_MOST_SHARED = 6 };
+enum {  TRIAL_MOST_SPANS = 5, TRIAL_MOST_SHARED = 6 };
 
 typedef struct trial_operand {
     const op_operand *operand;
@@ -48,10 +48,10 @@ struct trial {
     /* Optional: what must hold of a result beyond its tolerances. */
     bool (*verify)(const trial *t, sluice_error *why);
 
-    trial_operand operands[TRIAL_MOST_OPERANDS];
+    trial_operand operands[MOST_OPERANDS];
     size_t operand_count;
     sluice_op largest; /* without buffers, as `supports` sees it */
-    sluice_tensor *growing[TRIAL_MOST_OPERANDS];
+    sluice_tensor *growing[MOST_OPERANDS];
     size_t growing_count;
 };
 

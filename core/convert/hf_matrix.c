@@ -9,11 +9,6 @@ static uint32_t span_of(row_run run) {
     return (run.count - 1) * run.step + 1;
 }
 
-static uint8_t *room(buffer *scratch, size_t size, sluice_error *err) {
-    scratch->size = 0;
-    return buffer_extend(scratch, size, err);
-}
-
 /* The run's rows, and those between them. */
 static bool read_span(const hf_matrix *m, const safetensor *tensor, row_run run, size_t row_bytes,
                       uint8_t *out, sluice_error *err) {
@@ -24,7 +19,7 @@ static bool read_span(const hf_matrix *m, const safetensor *tensor, row_run run,
 static bool read_rows(const hf_matrix *m, row_run run, buffer *scratch, float *out, sluice_error *err) {
     const format_info *format = m->values->format;
     size_t row_bytes = (size_t)m->columns * format->bytes;
-    uint8_t *raw = room(scratch, span_of(run) * row_bytes, err);
+    uint8_t *raw = buffer_reuse(scratch, span_of(run) * row_bytes, err);
     if (!raw || !read_span(m, m->values, run, row_bytes, raw, err))
         return false;
     for (size_t row = 0; row < run.count; row++)
@@ -37,7 +32,7 @@ static bool read_transposed(const hf_matrix *m, row_run run, buffer *scratch, fl
     enum { TILE = 16 };
     const format_info *format = m->values->format;
     size_t span = span_of(run);
-    float *tile = (float *)room(scratch, span * (TILE * sizeof *tile + format->bytes), err);
+    float *tile = buffer_reuse(scratch, span * (TILE * sizeof *tile + format->bytes), err);
     if (!tile)
         return false;
     uint8_t *raw = (uint8_t *)(tile + TILE * span);
@@ -62,7 +57,7 @@ static bool apply_scales(const hf_matrix *m, row_run run, buffer *scratch, float
     uint32_t width = m->scale_block[0], height = m->scale_block[1], across = howmany(m->columns, width);
     uint32_t top = run.first / height, bottom = (run.first + span_of(run) - 1) / height;
     size_t count = (size_t)(bottom - top + 1) * across;
-    float *scales = (float *)room(scratch, count * (sizeof *scales + format->bytes), err);
+    float *scales = buffer_reuse(scratch, count * (sizeof *scales + format->bytes), err);
     uint64_t first = ((uint64_t)m->index * howmany(m->rows, height) + top) * across;
     if (!scales ||
         !safetensor_read(m->scales, first * format->bytes, scales + count, count * format->bytes, err))
@@ -94,7 +89,7 @@ static void repack_codes(const uint8_t *restrict pairs, uint8_t *restrict out) {
 
 bool hf_matrix_repack(const hf_matrix *m, row_run run, buffer *scratch, uint8_t *out, sluice_error *err) {
     size_t across = m->columns / MXFP4_BLOCK, blocks = span_of(run) * across;
-    uint8_t *scales = room(scratch, blocks * (1 + MXFP4_BYTES), err);
+    uint8_t *scales = buffer_reuse(scratch, blocks * (1 + MXFP4_BYTES), err);
     if (!scales || !read_span(m, m->scales, run, across, scales, err) ||
         !read_span(m, m->values, run, across * MXFP4_BYTES, scales + blocks, err))
         return false;

@@ -70,11 +70,6 @@ static bool check_range(const float *weights, size_t count, const safetensor *te
                 tensor->name, largest, format->name, format->id == FORMAT_BF16 ? "F32" : "BF16 or F32");
 }
 
-static void *resize(buffer *b, size_t size, sluice_error *err) {
-    b->size = 0;
-    return buffer_extend(b, size, err);
-}
-
 static uint32_t source_row(const transcoder *t, uint32_t row) {
     return t->place->rows ? t->place->rows(&t->config->model, row) : row;
 }
@@ -109,7 +104,7 @@ static void derive(const transcoder *t, float *weights, size_t count) {
 static bool encode_run(const transcoder *t, const hf_matrix *matrix, row_run run, workspace *w,
                        uint8_t *out) {
     size_t columns = t->tensor->columns, count = run.count * columns;
-    float *weights = resize(&w->floats, (count + columns) * sizeof *weights, &w->failure);
+    float *weights = buffer_reuse(&w->floats, (count + columns) * sizeof *weights, &w->failure);
     if (!weights || !hf_matrix_read(matrix, run, &w->raw, weights, &w->failure))
         return false;
     for (size_t at = 0; t->place->columns && at < count; at += columns)
@@ -142,7 +137,7 @@ static void run_slice(void *argument, size_t index, uint32_t thread) {
 }
 
 static bool write_batch(transcoder *t, size_t slices, size_t bytes, gguf_writer *writer, sluice_error *err) {
-    if (!resize(&t->encoded, bytes, err))
+    if (!buffer_reuse(&t->encoded, bytes, err))
         return false;
     pool_for(t->threads, slices, run_slice, t);
     for (int i = 0; i < t->thread_count; i++)

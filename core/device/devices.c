@@ -8,7 +8,6 @@
 #include "device/described.h"
 #include "device/extensions.h"
 #include "formats/format.h"
-#include "ops/ops.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -312,22 +311,4 @@ bool devices_use_threads(device_set *set, bool batch) {
     set->batch = batch;
     pool_limit(set->workers, set->threads[batch]);
     return earlier;
-}
-
-bool device_supports(const device *d, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not) {
-    *scratch_bytes = 0;
-    *why_not = (sluice_fault){0};
-    if (d->backend->supports(d->handle, op, scratch_bytes, why_not))
-        return true;
-    *scratch_bytes = 0;
-    const char *reason = fault_text(why_not);
-    memmove(why_not->message, reason, strlen(reason) + 1);
-    return false;
-}
-
-bool device_run(const device *d, const sluice_op *op, sluice_error *err) {
-    sluice_fault fault = {0};
-    return d->backend->run(d->handle, op, &fault) ||
-           FAIL(err, "the device %s failed to run %s: %s", d->info.name, op_describe(op->kind)->name,
-                fault_text(&fault));
 }

@@ -46,10 +46,6 @@ struct device_link {
     uint64_t last_tickets[SLUICE_QUEUES];
 };
 
-static bool device_failed(const device *d, const char *doing, sluice_fault *fault, sluice_error *err) {
-    return FAIL(err, "the device %s failed to %s: %s", d->info.name, doing, fault_text(fault));
-}
-
 bool device_describe_memory(const device *d, sluice_memory_info *info, sluice_error *err) {
     sluice_fault fault = {0};
     union {
@@ -221,6 +217,11 @@ bool link_order(device_link *link, sluice_queue queue, uint64_t ticket_of_other,
            device_failed(d, "order its queues", &fault, err);
 }
 
+bool link_finish(device_link *link, sluice_queue queue, sluice_error *err) {
+    uint64_t ticket = 0;
+    return link_signal(link, queue, &ticket, err) && link_wait(link, queue, ticket, err);
+}
+
 static void forget_reads(device_link *link) {
     link->read_count = link->reading_used = link->reading.ticket = 0;
 }
@@ -230,10 +231,9 @@ bool link_drain(device_link *link, sluice_error *err) {
     forget_reads(link);
     for (sluice_queue queue = 0; queue < SLUICE_QUEUES; queue++) {
         /* A second try, since memory is released after this and one refusal need not mean a lost device. */
-        uint64_t ticket;
         bool drained = false;
         for (int tries = 0; !drained && tries < 2; tries++, ok &= drained)
-            drained = link_signal(link, queue, &ticket, err) && link_wait(link, queue, ticket, err);
+            drained = link_finish(link, queue, err);
     }
     return ok;
 }
@@ -263,10 +263,6 @@ static bool copy_on_host(const device_link *link, void *to, const void *from, ui
     return true;
 }
 
-static uint8_t *host_address(place p) {
-    return (uint8_t *)p.buffer + p.offset;
-}
-
 bool link_queue_copy(device_link *link, sluice_queue queue, place to, place from, uint64_t bytes,
                      sluice_error *err) {
     const device *d = link->device;
@@ -278,7 +274,7 @@ bool link_queue_copy(device_link *link, sluice_queue queue, place to, place from
 
 bool link_copy(device_link *link, place to, place from, uint64_t bytes, sluice_error *err) {
     return link->device->memory ? link_queue_copy(link, SLUICE_QUEUE_COMPUTE, to, from, bytes, err)
-                                : copy_on_host(link, host_address(to), host_address(from), bytes);
+                                : copy_on_host(link, place_address(to), place_address(from), bytes);
 }
 
 static bool next_piece(device_link *link, sluice_queue queue, sluice_error *err) {
@@ -297,7 +293,7 @@ bool link_write(device_link *link, sluice_queue queue, place to, const void *fro
     staging_ring *ring = &link->rings[queue];
     place imported;
     if (!link->device->memory)
-        return copy_on_host(link, host_address(to), from, bytes);
+        return copy_on_host(link, place_address(to), from, bytes);
     if (link_find_import(link, from, bytes, &imported))
         return link_queue_copy(link, queue, to, imported, bytes, err);
     for (uint64_t done = 0; done < bytes;) {
@@ -320,7 +316,7 @@ uint64_t link_staging_bytes(const device_link *link) {
 
 bool link_read(device_link *link, void *to, place from, uint64_t bytes, sluice_error *err) {
     if (!link->device->memory)
-        return copy_on_host(link, to, host_address(from), bytes);
+        return copy_on_host(link, to, place_address(from), bytes);
     for (uint64_t done = 0; done < bytes;) {
         bool full = link->reading_used == link->reading_bytes || link->read_count == MOST_READS;
         if (full && !link_finish_reads(link, err))

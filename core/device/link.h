@@ -19,6 +19,11 @@ static inline place place_plus(place p, uint64_t bytes) {
     return (place){p.buffer, p.offset + bytes};
 }
 
+/* Of a place in host memory. */
+static inline uint8_t *place_address(place p) {
+    return (uint8_t *)p.buffer + p.offset;
+}
+
 typedef struct device_link device_link;
 
 /* All 0 for a device that works on host memory. */
@@ -66,7 +71,9 @@ bool link_signal(device_link *link, sluice_queue queue, uint64_t *ticket, sluice
 uint64_t link_last_ticket(const device_link *link, sluice_queue queue);
 bool link_wait(device_link *link, sluice_queue queue, uint64_t ticket, sluice_error *err);
 bool link_order(device_link *link, sluice_queue queue, uint64_t ticket_of_other, sluice_error *err);
-/* Waits for all that both queues were given, and drops reads that were not finished. */
+/* Waits for all that the queue was given. */
+bool link_finish(device_link *link, sluice_queue queue, sluice_error *err);
+/* The same for both queues, dropping reads that were not finished. */
 bool link_drain(device_link *link, sluice_error *err);
 
 #endif

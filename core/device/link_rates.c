@@ -20,18 +20,10 @@ typedef struct {
 
 typedef bool trial(const link_bench *b, sluice_error *err);
 
-static bool finish(const link_bench *b, sluice_queue queue, sluice_error *err) {
-    uint64_t ticket;
-    return link_signal(b->link, queue, &ticket, err) && link_wait(b->link, queue, ticket, err);
-}
 
 /* Not through link_write, whose own copy on the host would be timed too. */
 static bool upload(const link_bench *b, sluice_error *err) {
-    const device *d = b->device;
-    sluice_fault fault = {0};
-    if (!d->memory->copy(d->handle, SLUICE_QUEUE_TRANSFER, &b->upload, &fault))
-        return FAIL(err, "the device %s failed to copy: %s", d->info.name, fault_text(&fault));
-    return finish(b, SLUICE_QUEUE_TRANSFER, err);
+ return link_queue_copy(b->link, SLUICE_QUEUE_TRANSFER, (place){b->upload.to, 0}, (place){b->upload.from, 0}, b->upload.bytes, err) && link_finish(b->link, SLUICE_QUEUE_TRANSFER, err);
 }
 
 static bool round_trip(const link_bench *b, sluice_error *err) {
@@ -45,7 +37,7 @@ static bool tiny_ops(const link_bench *b, sluice_error *err) {
     bool ok = true;
     for (int i = 0; ok && i < QUEUED_OPS; i++)
         ok = device_run(b->device, &b->tiny, err);
-    return ok && finish(b, SLUICE_QUEUE_COMPUTE, err);
+    return ok && link_finish(b->link, SLUICE_QUEUE_COMPUTE, err);
 }
 
 static bool best_seconds(const link_bench *b, trial *run, double *best, sluice_error *err) {

@@ -6,20 +6,11 @@
 #include "device/workload.h"
 #include "formats/format.h"
 
-#include <inttypes.h>
-#include <sys/stat.h>
-
-/* NULL if there is none. A rebuilt plugin has another. */
+/* NULL if there is none. */
 static const char *memo_key(arena *memory, const device_set *set, const device *d) {
     sluice_error ignored;
-    struct stat file;
-    if (stat(d->plugin_path, &file))
-        return NULL;
-    return arena_printf(memory, &ignored, "rates %s\n%s %jd %jd %jd.%ld\n%s\n%s\n%s\n%d %d", sluice_version(),
-                        d->plugin_path, (intmax_t)file.st_ino, (intmax_t)file.st_size,
-                        (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec, d->info.name,
-                        d->info.description, d->variant ? d->variant : "", devices_threads(set, false),
-                        devices_threads(set, true));
+    const char *fingerprint = device_fingerprint(memory, d);
+    return fingerprint ? arena_printf(memory, &ignored, "rates %s\n%d %d", fingerprint, devices_threads(set, false), devices_threads(set, true)) : NULL;
 }
 
 static bool measure(device_set *set, const device *d, device_rates *out, sluice_error *err) {

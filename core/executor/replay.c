@@ -18,7 +18,7 @@ static bool record(graph_node *first, uint32_t sequences, buffer *ops, sluice_er
     *recording =
         d->replay->record(d->handle, (const sluice_op *)ops->data, ops->size / sizeof(sluice_op), &fault);
     return *recording ||
-           FAIL(err, "the device %s failed to record a step: %s", d->info.name, fault_text(&fault));
+           device_failed(d, "record a step", &fault, err);
 }
 
 bool replay_record(graph *g, sluice_error *err) {
@@ -62,5 +62,5 @@ bool replay_run(const graph_node *node, void *recording, sluice_error *err) {
     const device *d = node->site->device;
     sluice_fault fault = {0};
     return d->replay->replay(d->handle, recording, &fault) ||
-           FAIL(err, "the device %s failed to run a step: %s", d->info.name, fault_text(&fault));
+           device_failed(d, "run a step", &fault, err);
 }

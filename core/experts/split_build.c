@@ -7,11 +7,6 @@
 
 enum { PIECE_ALIGNMENT = 256 };
 
-static void list_stacks(sluice_experts_op *op, sluice_tensor *stacks[EXPERT_PIECES]) {
-    memcpy(stacks,
-           (sluice_tensor *[]){&op->gate, &op->up, &op->down, &op->gate_bias, &op->up_bias, &op->down_bias},
-           sizeof(void *[EXPERT_PIECES]));
-}
 
 /* An expert is a matrix of each stack of weights, and a row of each stack of biases. */
 static size_t expert_axis(size_t piece) {
@@ -20,9 +15,8 @@ static size_t expert_axis(size_t piece) {
 
 /* Returns the bytes of a slot. */
 static uint64_t find_pieces(sluice_experts_op op, expert_piece pieces[EXPERT_PIECES]) {
-    sluice_tensor *stacks[EXPERT_PIECES];
-    uint64_t offset = 0;
-    list_stacks(&op, stacks);
+    sluice_tensor *stacks[EXPERT_PIECES] = EXPERT_STACKS(&op);
+uint64_t offset = 0;
     for (size_t i = 0; i < EXPERT_PIECES; i++) {
         sluice_tensor one = *stacks[i];
         one.shape[expert_axis(i)] = 1;
@@ -124,8 +118,7 @@ static sluice_experts_op share_of(builder *b, sluice_experts_op op, site *s) {
     op.slots = graph_fixed(b->graph, VALUE_TEMPORARY, tensor_make(SLUICE_I32, b->split->experts, 1, 1));
     if (op.slots.buffer)
         ((graph_value *)op.slots.buffer)->home = site_home(s);
-    sluice_tensor *stacks[EXPERT_PIECES];
-    list_stacks(&op, stacks);
+    sluice_tensor *stacks[EXPERT_PIECES] = EXPERT_STACKS(&op);
     for (size_t i = 0; site_home(s) && i < EXPERT_PIECES; i++) {
         uint32_t slots = s->pool.pinned + s->pool.slots;
         if (!sluice_present(stacks[i]))

@@ -39,7 +39,7 @@ graph_value *graph_add_value(graph *g, const graph_value *model) {
 }
 
 static sluice_tensor add_tensor(graph *g, graph_value value, sluice_tensor tensor) {
-    value.unit = tensor.stride[tensor.shape[2] > 1];
+    value.unit = tensor_unit(&tensor);
     for (lane in = 0; in < LANES; in++)
         value.bytes[in] =
             value.rows == FIXED_ROWS ? tensor_bytes(&tensor) : graph_bytes(&value, g->capacity[in]);

@@ -112,7 +112,6 @@ static inline const graph_node *graph_next_part(const graph_node *node, const gr
     return part == node ? node->parts : part->next;
 }
 
-enum { MOST_OPERANDS = 1 + 4 * SLUICE_MAX_PROJECTIONS };
 /* Lists the values that a node touches, its scratch last, and returns their number. */
 size_t graph_values_of(const graph_node *node, graph_value *values[MOST_OPERANDS + 1]);
 /* The node's op as a backend gets it for a pass of this size. False if the pass leaves it nothing to do. */

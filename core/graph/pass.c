@@ -8,9 +8,6 @@ bool pass_run_op(pass *p, const graph_node *node, const sluice_op *op, double sh
            profile_end(p->profile, &a, err);
 }
 
-static uint8_t *address_of(place in_host) {
-    return (uint8_t *)in_host.buffer + in_host.offset;
-}
 
 static bool run_copy(pass *p, const graph_node *node, sluice_error *err) {
     uint64_t bytes = graph_bytes(node->from, p->size);
@@ -20,8 +17,8 @@ static bool run_copy(pass *p, const graph_node *node, sluice_error *err) {
     device_link *link = node->site->link;
     return !bytes ||
            (profile_begin(p->profile, &a, err) &&
-            (node->from->home ? link_read(link, address_of(to), from, bytes, err)
-                              : link_write(link, SLUICE_QUEUE_COMPUTE, to, address_of(from), bytes, err)) &&
+            (node->from->home ? link_read(link, place_address(to), from, bytes, err)
+                              : link_write(link, SLUICE_QUEUE_COMPUTE, to, place_address(from), bytes, err)) &&
             profile_end(p->profile, &a, err));
 }
 

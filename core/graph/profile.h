@@ -23,6 +23,16 @@ typedef struct {
     uint64_t tickets[2]; /* in place of those, while the work is queued */
 } activity;
 
+static inline sluice_queue activity_queue(const activity *a) {
+    return a->kind == ACTIVITY_UPLOAD ? SLUICE_QUEUE_TRANSFER : SLUICE_QUEUE_COMPUTE;
+}
+
+/* The sum of one site's activities of one kind. */
+typedef struct {
+    uint64_t calls;
+    double seconds, amount;
+} profile_line;
+
 typedef struct {
     uint64_t routings;
     uint32_t experts;
@@ -39,7 +49,7 @@ enum { MOST_QUEUED_ACTIVITIES = 128 };
 typedef struct {
     const site *sites;
     size_t site_count;
-    struct profile_line *lines; /* for each site and kind of activity */
+    profile_line *lines; /* for each site and kind of activity */
     double *clock_offsets;      /* from each site's clock to the host's */
     routing_totals routing;
     pick_totals picks;
@@ -58,6 +68,8 @@ bool profile_trace(profile *p, bool on, sluice_error *err);
 /* These two go around the calls that do, or queue, the work. */
 bool profile_begin(profile *p, activity *a, sluice_error *err);
 bool profile_end(profile *p, activity *a, sluice_error *err);
+/* Times all but the newest `kept` of the queued activities. */
+bool profile_settle(profile *p, size_t kept, sluice_error *err);
 /* `loads` has the tokens of each expert. */
 void profile_routing(profile *p, const uint32_t *loads, uint32_t experts);
 /* Returns JSON text and starts the counts again. */

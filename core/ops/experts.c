@@ -53,8 +53,7 @@ static op_cost cost(const sluice_op *any, uint32_t depth) {
     double chance =
         (double)MAX(op->ids.shape[0], 1) / expert_count(op); /* that a token picks a given expert */
     double weights = 3.0 * op->gate.shape[0] * op->gate.shape[1] * op->gate.shape[2];
-    const sluice_tensor *read[] = {&op->gate,      &op->up,      &op->down,
-                                   &op->gate_bias, &op->up_bias, &op->down_bias};
+    const sluice_tensor *read[] = EXPERT_STACKS(op);
     double bytes = 0;
     for (size_t i = 0; i < COUNT_OF(read); i++)
         bytes += (double)tensor_bytes(read[i]);

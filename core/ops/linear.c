@@ -10,7 +10,7 @@
 
 static const op_operand operands[] = {READS(linear, x), PROJECTION(0), PROJECTION(1), PROJECTION(2),
                                       PROJECTION(3)};
-_Static_assert(COUNT_OF(operands) == 1 + 4 * SLUICE_MAX_PROJECTIONS, "every projection is listed");
+_Static_assert(COUNT_OF(operands) == MOST_OPERANDS, "every projection is listed");
 
 static bool check_projection(const sluice_projection *p, const sluice_tensor *x, sluice_error *err) {
     uint32_t rows = p->weight.shape[1], tokens = x->shape[1];

@@ -2,8 +2,7 @@
 #ifndef SLUICE_OPS_OPS_H
 #define SLUICE_OPS_OPS_H
 
-#include "base/error.h"
-#include "sluice_ops.h"
+#include "ops/tensor.h"
 
 /* clang-format off */
 #define EACH_OP(X)                                                                               \
@@ -11,6 +10,11 @@
     X(attention, ATTENTION) X(route, ROUTE) X(experts, EXPERTS) X(combine, COMBINE)              \
     X(slice, SLICE) X(causal_conv, CAUSAL_CONV) X(delta, DELTA)
 /* clang-format on */
+
+enum { MOST_OPERANDS = 1 + 4 * SLUICE_MAX_PROJECTIONS };
+
+/* Initialises an array of pointers to what an experts op holds for each expert. */
+#define EXPERT_STACKS(op) {&(op)->gate, &(op)->up, &(op)->down, &(op)->gate_bias, &(op)->up_bias, &(op)->down_bias}
 
 typedef struct {
     double operations; /* two for each multiply-add */
@@ -41,15 +45,5 @@ const op_info *op_describe(sluice_op_kind kind);
 static inline sluice_tensor *op_tensor(sluice_op *op, const op_operand *operand) {
     return (sluice_tensor *)((char *)op + operand->offset);
 }
-
-/* A contiguous tensor with no buffer yet. `format` is a weight format or SLUICE_I32. */
-sluice_tensor tensor_make(uint32_t format, uint32_t width, uint32_t rows, uint32_t matrices);
-/* From its first byte to its last: 0 if it is absent, and UINT64_MAX if that would overflow. */
-uint64_t tensor_bytes(const sluice_tensor *tensor);
-uint64_t tensor_row_bytes(const sluice_tensor *tensor);
-
-enum { SCRATCH_ALIGNMENT = 64 };
-/* Describes the scratch that a backend asked for, rounded up to its alignment, with no buffer yet. */
-bool tensor_scratch(uint64_t bytes, sluice_tensor *out, sluice_error *err);
 
 #endif

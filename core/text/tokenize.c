@@ -52,14 +52,9 @@ static bool emit_merged(tokenizer *t, const char *spelled, size_t length) {
     return ok;
 }
 
-static char *room_to_spell(tokenizer *t, size_t bytes) {
-    t->spelled.size = 0;
-    return buffer_extend(&t->spelled, bytes, t->err);
-}
-
 static bool add_piece(tokenizer *t, const char *piece, size_t length) {
     const sluice_vocab *vocab = t->vocab;
-    char *spelled = room_to_spell(t, 2 * length);
+    char *spelled = buffer_reuse(&t->spelled, 2 * length, t->err);
     if (!spelled)
         return false;
     size_t size = 0;
@@ -103,7 +98,7 @@ static bool needs_space(const sluice_vocab *vocab, const char *text, size_t leng
 }
 
 static bool add_sentencepiece(tokenizer *t, const char *text, size_t length, bool first) {
-    char *spelled = room_to_spell(t, SPACE_MARK_BYTES * (length + 1)), *end = spelled;
+    char *spelled = buffer_reuse(&t->spelled, SPACE_MARK_BYTES * (length + 1), t->err), *end = spelled;
     if (!spelled)
         return false;
     if (needs_space(t->vocab, text, length, first))

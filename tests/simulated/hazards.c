@@ -29,7 +29,7 @@ static bool is_being_written(const simulated *sim, const block *b) {
 
 void hazards_note_given(simulated *sim, sluice_queue queue, work *step) {
     if (step->kind == WORK_OP) {
-        operand operands[MOST_OPERANDS];
+        operand operands[MOST_OPERANDS + 1];
         for (size_t i = ops_operands(&step->op, operands); i--;)
             note_use(operands[i].tensor->buffer, queue, step, operands[i].written);
         return;
@@ -120,7 +120,7 @@ bool hazards_check(simulated *sim, sluice_queue queue, work *step) {
     if (step->kind == WORK_COPY)
         return check_extent(sim, queue, step, step->from, false, "a copy's source") &&
                check_extent(sim, queue, step, step->to, true, "a copy's target");
-    operand operands[MOST_OPERANDS];
+    operand operands[MOST_OPERANDS + 1];
     size_t count = ops_operands(&step->op, operands);
     bool ok = true;
     for (const operand *o = operands; ok && o < operands + count; o++) {

@@ -37,7 +37,7 @@ void ops_close(simulated *sim) {
         dlclose(sim->cpu_library);
 }
 
-size_t ops_operands(sluice_op *op, operand out[MOST_OPERANDS]) {
+size_t ops_operands(sluice_op *op, operand out[MOST_OPERANDS + 1]) {
     const op_info *info = op_describe(op->kind);
     size_t count = 0;
     for (const op_operand *o = info->operands; o < info->operands + info->operand_count; o++)
@@ -50,7 +50,7 @@ size_t ops_operands(sluice_op *op, operand out[MOST_OPERANDS]) {
 
 sluice_op ops_addressed(const sluice_op *op) {
     sluice_op addressed = *op;
-    operand operands[MOST_OPERANDS];
+    operand operands[MOST_OPERANDS + 1];
     for (size_t i = ops_operands(&addressed, operands); i--;)
         operands[i].tensor->buffer = ((block *)operands[i].tensor->buffer)->data;
     return addressed;
@@ -87,7 +87,7 @@ static bool resolve(simulated *sim, sluice_op *op, sluice_fault *fault) {
     if (scratch_bytes > tensor_bytes(&op->scratch) ||
         (scratch_bytes && op->scratch.offset % SCRATCH_ALIGNMENT))
         return violate(sim, fault, "the scratch of %s is too small or not aligned", info->name);
-    operand operands[MOST_OPERANDS];
+    operand operands[MOST_OPERANDS + 1];
     bool ok = true;
     for (size_t i = ops_operands(op, operands); ok && i--;)
         ok = resolve_operand(sim, info->name, &operands[i], fault);

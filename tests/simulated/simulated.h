@@ -136,14 +136,13 @@ void ops_close(simulated *sim);
 bool ops_supports(void *device, const sluice_op *op, uint64_t *scratch_bytes, sluice_fault *why_not);
 bool ops_run(void *device, const sluice_op *op, sluice_fault *fault);
 
-enum { MOST_OPERANDS = 20 };
 typedef struct {
     sluice_tensor *tensor;
     const char *name;
     bool written;
 } operand;
 /* The tensors that are present, the scratch included. Returns their count. */
-size_t ops_operands(sluice_op *op, operand out[MOST_OPERANDS]);
+size_t ops_operands(sluice_op *op, operand out[MOST_OPERANDS + 1]);
 /* With addresses in place of blocks. */
 sluice_op ops_addressed(const sluice_op *op);
 
