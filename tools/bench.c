@@ -179,6 +179,8 @@ static bool run_test(benchmark *b, test t, sluice_error *err) {
     if (t.tokens && !*engine && cli_set_number(b->call->config, "context", context, err))
         *engine = sluice_engine_new(b->model, b->call->config, err);
     t.engine = *engine;
+    if (t.engine)
+        sluice_engine_await_weights(t.engine);
     json_t *result = t.tokens && t.engine ? describe(b, &t, err) : NULL;
     bool ok =
         result && prepare(b, &t, err) && measure(b, &t, result, err) && bench_print(&b->output, result, err);

@@ -139,6 +139,8 @@ static bool prepare(batch_bench *b, const cli_call *call, const batched_sweeps *
     if (b->tokens && b->logits && b->inputs && cli_set_number(call->config, "context", context, err) &&
         cli_set_number(call->config, "parallel", sequences, err))
         b->engine = sluice_engine_new(model, call->config, err);
+    if (b->engine)
+        sluice_engine_await_weights(b->engine);
     return b->engine && (cli_given(call, "no-warmup") || feed(b, 1, WARMUP_TOKENS, 1, &ignored, err));
 }
 

@@ -70,6 +70,10 @@ const sluice_engine_info *sluice_engine_describe(const sluice_engine *engine) {
     return &engine->info;
 }
 
+void sluice_engine_await_weights(sluice_engine *engine) {
+    preload_wait(engine->executor.storage.weights.reading);
+}
+
 sequences *engine_sequences(sluice_engine *engine) {
     return &engine->sequences;
 }

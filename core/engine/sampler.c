@@ -6,13 +6,14 @@
 
 #include "base/random.h"
 #include "config/config.h"
+#include "engine/logit_rows.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
-enum { LONGEST_CHECKED_SHORTLIST = 256 };
+enum { LONGEST_CHECKED_SHORTLIST = 256, TOKENS_IN_BLOCK = 512 };
 
 typedef struct {
     float logit;
@@ -133,9 +134,7 @@ static size_t keep_likeliest(candidate *all, size_t count, double target) {
 static bool collect(sluice_sampler *s, const float *logits, size_t limit, size_t *count, sluice_error *err) {
     float bar = -INFINITY;
     size_t held = 0, size = s->size;
-    for (size_t token = 0; token < size; token++) {
-        if (logits[token] <= bar)
-            continue;
+    for (size_t token = 0; (token = logits_next_above(logits, token, size, bar)) < size; token++) {
         if (!isfinite(logits[token]))
             return FAIL(err, "the logit of token %zu is %s; the model's weights are damaged or overflow",
                         token, isnan(logits[token]) ? "NaN" : "infinite");
@@ -197,24 +196,73 @@ static candidate likeliest(const candidate *all, size_t count) {
     return top;
 }
 
-/* The filters after top-k, and the draw. */
-static int32_t draw_from_shortlist(sluice_sampler *s, size_t count) {
+/* The filters after top-k, and the draw. Top-p's share is of the tokens before min-p, whose weight is
+ * `whole`. Given that, the two cuts commute, and the cheap one goes first. */
+static int32_t filter_and_draw(sluice_sampler *s, size_t count, float top, double whole) {
     const sluice_sampling *set = &s->settings;
     candidate *all = s->candidates;
-    if (!count)
-        return NO_TOKEN;
-    if (set->temperature <= 0)
-        return all[0].token;
-    float top = likeliest(all, count).logit;
-    /* Top-p's share is of the tokens before min-p. Given that, the two cuts commute, and the cheap one goes
-     * first. */
-    double target = set->top_p < 1 ? set->top_p * weigh(all, count, top, 1) : 0;
     if (set->min_p > 0)
         count = keep_at_least(all, count, top + logf(set->min_p));
     if (set->top_p < 1)
-        count = keep_likeliest(all, count, target);
+        count = keep_likeliest(all, count, set->top_p * whole);
     weigh(all, count, top, set->temperature);
     return draw(all, count, random_bits(&s->random_state));
+}
+
+static int32_t draw_from_shortlist(sluice_sampler *s, size_t count) {
+    if (!count)
+        return NO_TOKEN;
+    if (s->settings.temperature <= 0)
+        return s->candidates[0].token;
+    float top = likeliest(s->candidates, count).logit;
+    return filter_and_draw(s, count, top, s->settings.top_p < 1 ? weigh(s->candidates, count, top, 1) : 0);
+}
+
+static size_t collect_above(sluice_sampler *s, const float *logits, size_t token, size_t end, float bar) {
+    size_t count = 0;
+    for (; (token = logits_next_above(logits, token, end, bar)) < end; token++)
+        s->candidates[count++] = (candidate){logits[token], 1, (int32_t)token};
+    return count;
+}
+
+/* With no filter at all, a block of tokens is drawn, and then a token of that block. */
+static int32_t draw_unfiltered(sluice_sampler *s, const float *logits, float top) {
+    size_t count = 0;
+    uint64_t key = random_bits(&s->random_state);
+    for (size_t first = 0; first < s->size; first += TOKENS_IN_BLOCK) {
+        size_t size = MIN(TOKENS_IN_BLOCK, s->size - first);
+        float weight = (float)logits_weight(logits + first, size, top, s->settings.temperature);
+        if (weight > 0)
+            s->candidates[count++] = (candidate){.weight = weight, .token = (int32_t)first};
+    }
+    size_t first = (size_t)draw(s->candidates, count, ~key);
+    count = collect_above(s, logits, first, MIN(first + TOKENS_IN_BLOCK, s->size), -INFINITY);
+    weigh(s->candidates, count, top, s->settings.temperature);
+    return draw(s->candidates, count, key);
+}
+
+/* Without top-k, only the tokens that top-p and min-p might keep are listed. Those that weigh less than an
+ * even share of what top-p drops cannot add up to that, so they are among the dropped. */
+static int32_t draw_from_all(sluice_sampler *s, const float *logits, float top) {
+    const sluice_sampling *set = &s->settings;
+    if (set->top_p >= 1 && set->min_p <= 0)
+        return draw_unfiltered(s, logits, top);
+    double whole = set->top_p < 1 ? logits_weight(logits, s->size, top, 1) : 0;
+    double least = MAX(set->min_p, (1 - set->top_p) * whole / (double)s->size);
+    float bar = nextafterf(top + (float)log(0.99 * least), -INFINITY); /* a little lower, for rounding */
+    size_t count = collect_above(s, logits, 0, s->size, bar);
+    weigh(s->candidates, count, top, 1);
+    return filter_and_draw(s, count, top, whole);
+}
+
+static bool draw_from_row(sluice_sampler *s, const float *logits, int32_t *token, sluice_error *err) {
+    size_t count, limit = shortlist_size(s);
+    bool is_wide = limit == s->size && limit > 1;
+    if (!collect(s, logits, is_wide ? 1 : limit, &count, err))
+        return false;
+    *token =
+        is_wide && count ? draw_from_all(s, logits, s->candidates[0].logit) : draw_from_shortlist(s, count);
+    return true;
 }
 
 /* Where the likeliest tokens hold enough that the grammar allows, those are the shortlist that a mask would
@@ -237,11 +285,11 @@ static bool try_shortlist(sluice_sampler *s, const float *logits, matcher *gramm
 static bool try_draw(sluice_sampler *s, const float *logits, matcher *grammar, int32_t *token,
                      sluice_error *err) {
     size_t count;
-    if (!collect(s, logits, s->size, &count, err))
+    if (!collect(s, logits, 1, &count, err))
         return false;
-    if (!count || (s->settings.min_p > 0 && !matcher_allows(grammar, likeliest(s->candidates, count).token)))
+    if (!count || (s->settings.min_p > 0 && !matcher_allows(grammar, s->candidates[0].token)))
         return true;
-    int32_t drawn = draw_from_shortlist(s, count);
+    int32_t drawn = draw_from_all(s, logits, s->candidates[0].logit);
     *token = matcher_allows(grammar, drawn) ? drawn : NO_TOKEN;
     return true;
 }
@@ -257,7 +305,6 @@ static bool try_without_mask(sluice_sampler *s, const float *logits, matcher *gr
 
 bool sampler_pick(sluice_sampler *s, const float *logits, const int32_t *history, size_t history_count,
                   matcher *grammar, int32_t *token, sluice_error *err) {
-    size_t count;
     *token = NO_TOKEN;
     if (!penalise(s, &logits, history, history_count, err) ||
         (grammar && !try_without_mask(s, logits, grammar, token, err)))
@@ -269,10 +316,7 @@ bool sampler_pick(sluice_sampler *s, const float *logits, const int32_t *history
         if (!matcher_mask(grammar, s->penalised, s->size, err))
             return false;
     }
-    if (!collect(s, logits, shortlist_size(s), &count, err))
-        return false;
-    *token = draw_from_shortlist(s, count);
-    return true;
+    return draw_from_row(s, logits, token, err);
 }
 
 bool sampler_foresee(sluice_sampler *s, const float *logits, const int32_t *history, size_t history_count,
@@ -303,10 +347,7 @@ bool sampler_rank(sluice_sampler *s, const float *logits, size_t most, ranking *
     if (!collect(s, logits, MAX(most, 1), &count, err))
         return false;
     float top = count ? likeliest(s->candidates, count).logit : 0;
-    double total = 0;
-    for (size_t token = 0; token < s->size; token++)
-        total += expf(logits[token] - top);
-    ranks->log_total = top + (float)log(total);
+    ranks->log_total = top + (float)log(logits_weight(logits, s->size, top, 1));
     ranks->count = MIN(count, most);
     for (size_t i = 0; i < ranks->count; i++)
         ranks->best[i] =

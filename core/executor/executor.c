@@ -1,9 +1,9 @@
 #include "executor/executor.h"
 
 #include "check/proof.h"
-#include "experts/split.h"
 #include "executor/pieces.h"
 #include "executor/replay.h"
+#include "experts/split.h"
 #include "graph/timing.h"
 
 #include <stdlib.h>
@@ -40,6 +40,7 @@ static bool drain_links(const plan *p, sluice_error *err) {
 
 bool executor_init(executor *e, plan *p, const sluice_config *config, sluice_error *err) {
     const dimensions *d = &p->model->dims;
+    residence_terms terms = {config->no_mmap, config->mlock, .fits = !p->exceeds_memory};
     e->plan = p;
     e->layer_tickets = allocate(p->site_count, sizeof *e->layer_tickets, err);
     e->loads = allocate(d->experts, sizeof *e->loads, err);
@@ -47,7 +48,7 @@ bool executor_init(executor *e, plan *p, const sluice_config *config, sluice_err
     return e->layer_tickets && e->loads && e->ids &&
            profile_init(&e->profile, p->sites, p->site_count, err) &&
            (!p->exceeds_memory || (e->reader = read_ahead_new(err))) && open_links(p, err) &&
-           storage_init(&e->storage, &p->graph, &p->layout, p->model->file, config, err) &&
+           storage_init(&e->storage, &p->graph, &p->layout, p->model->file, terms, err) &&
            splits_load(&p->graph, err) && drain_links(p, err) && replay_record(&p->graph, err);
 }
 

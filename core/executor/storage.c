@@ -26,13 +26,13 @@ static bool is_copied(const graph_value *value) {
     return value->weight && value->buffers[LANE_LONG];
 }
 
-static bool hold_host_weights(storage *s, const graph *g, const gguf *file, const sluice_config *config,
+static bool hold_host_weights(storage *s, const graph *g, const gguf *file, residence_terms terms,
                               sluice_error *err) {
     bool *needed = allocate(file->tensor_count, sizeof *needed, err);
     for (const graph_value *value = g->values; needed && value; value = value->next)
         if (value->weight && !is_copied(value))
             needed[value->weight - file->tensors] = true;
-    bool ok = needed && residence_init(&s->weights, file, needed, config->no_mmap, config->mlock, err);
+    bool ok = needed && residence_init(&s->weights, file, needed, terms, err);
     free(needed);
     return ok;
 }
@@ -106,9 +106,9 @@ static bool upload_weights(const graph *g, const gguf *file, sluice_error *err) 
     return ok;
 }
 
-bool storage_init(storage *s, graph *g, const graph_layout *layout, const gguf *file,
-                  const sluice_config *config, sluice_error *err) {
-    bool ok = allocate_buffers(s, layout, err) && hold_host_weights(s, g, file, config, err);
+bool storage_init(storage *s, graph *g, const graph_layout *layout, const gguf *file, residence_terms terms,
+                  sluice_error *err) {
+    bool ok = allocate_buffers(s, layout, err) && hold_host_weights(s, g, file, terms, err);
     for (graph_value *value = g->values; ok && value; value = value->next)
         ok = locate(s, file, value, err);
     return ok && upload_weights(g, file, err);

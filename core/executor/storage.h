@@ -12,8 +12,8 @@ typedef struct {
 } storage;
 
 /* The sites' links are open. Call storage_free even after a failure, once those are closed. */
-bool storage_init(storage *s, graph *g, const graph_layout *layout, const gguf *file,
-                  const sluice_config *config, sluice_error *err);
+bool storage_init(storage *s, graph *g, const graph_layout *layout, const gguf *file, residence_terms terms,
+                  sluice_error *err);
 void storage_free(storage *s);
 
 #endif

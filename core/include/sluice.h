@@ -174,6 +174,9 @@ SLUICE_API sluice_engine *sluice_engine_new(const sluice_model *model, const slu
                                             sluice_error *err);
 SLUICE_API void sluice_engine_free(sluice_engine *engine);
 SLUICE_API const sluice_engine_info *sluice_engine_describe(const sluice_engine *engine);
+/* An engine works at once, but more slowly while its weights are still being read from the disk. This waits
+ * until they are in memory, as a benchmark should. */
+SLUICE_API void sluice_engine_await_weights(sluice_engine *engine);
 /* Runs inputs of any length, for distinct sequences, together. If the inputs are refused, nothing changes.
  * If a device fails, each sequence is truncated to its length before the call, which leaves it shorter than
  * that only if the engine needs snapshots and had none there. */

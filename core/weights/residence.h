@@ -3,15 +3,21 @@
 #define SLUICE_WEIGHTS_RESIDENCE_H
 
 #include "base/region.h"
-#include "weights/gguf.h"
+#include "weights/preload.h"
 
 typedef struct {
     const uint8_t **shards; /* the address of each */
     region copy;
+    preload *reading; /* or NULL */
 } residence;
 
-/* Copies and locks only the tensors that are `needed`. Call residence_free even after a failure. */
-bool residence_init(residence *r, const gguf *file, const bool *needed, bool copy, bool lock,
+typedef struct {
+    bool copy, lock;
+    bool fits; /* in memory, so it is worth reading them all before they are used */
+} residence_terms;
+
+/* Reads, copies and locks only the tensors that are `needed`. Call residence_free even after a failure. */
+bool residence_init(residence *r, const gguf *file, const bool *needed, residence_terms terms,
                     sluice_error *err);
 void residence_free(residence *r);
 

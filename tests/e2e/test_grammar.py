@@ -53,6 +53,16 @@ def test_classes_hold_exactly_their_characters():
     assert [[result["whole"] for result in answer["follow"]] for answer in ask(jobs)] == expected
 
 
+@pytest.mark.parametrize(
+    "inside",
+    ['[^"]{2,30}', '[^"]{30} "é"?', '[^"a]*', '[^"世]{0,30}', '[^"😀]*', '[^"] [^"]{3} [b-z]*', '[^"]{0,30} "世界"'],
+)
+def test_masks_within_strings_agree_with_each_token_tried_alone(inside):
+    """The probe fails where they differ."""
+    [result] = ask_one(gbnf=f'root ::= {inside} "\\""', follow=["b" * 30], masks=True)["follow"]
+    assert result["taken"] == 30
+
+
 def test_output_is_utf8_however_tokens_cut_characters():
     for walk in ask_one(gbnf="root ::= .{20}", walks=200, weights=weights())["walks"]:
         assert len(text_of(walk[:-1])) == 20

@@ -163,3 +163,30 @@ def test_memory_grows_with_the_conversation(template):
     short, long = ours([(template, request) for request in requests])
     assert long["text"] == jinja2(template, requests[1])
     assert long["memory"] < 20 * short["memory"]
+
+
+def searching(test, tail="messages[loop.index:]", before=""):
+    """For each message, whether one in `tail` passes the test."""
+    search = f"{{% for m in {tail} %}}{{% if {test} %}}{{% set ns.found = 1 %}}{{% endif %}}{{% endfor %}}"
+    each = f"{{% set ns = namespace(found=0) %}}{before}{search}{{{{ ns.found }}}}"
+    return f"{{% for message in messages %}}{each}{{% endfor %}}"
+
+
+def test_loops_that_search_agree_with_jinja2():
+    tests = ["m.n == 3", "m.n > 9", "m.n is odd and 'a' not in m", "m.n == message.n", "m.a.b", "loop.last"]
+    tails = ["[loop.index:]", "[:loop.index0]", "[-loop.index:]", "[loop.index:][::-1]", "[loop.index0:-1]"]
+    templates = [searching(test, "messages" + tail) for test in tests for tail in tails]
+    templates += [searching(tests[0], "messages[loop.index:]") + searching(tests[1], "messages[loop.index:]")]
+    changing = "{% set box = namespace(n=0) %}{% set boxes = [box] %}{% set holders = [{'box': box} ] %}"
+    for test, tail in [("m.n == 3", "boxes"), ("m.box.n == 3", "holders")]:
+        templates.append(changing + searching(test, tail, "{% set box.n = message.n %}"))
+    messages = [{"n": 3, "a": {"b": 1}}, {"n": 1}, {"n": 3, "a": {}}, {"n": 2, "a": {}}, {"n": 4, "a": {}}]
+    found, rendered = disagreements([(template, {"messages": messages}) for template in templates])
+    assert not found and rendered > 25
+
+
+def test_a_search_of_every_tail_takes_linear_time():
+    """In quadratic time it would pass the limit on steps."""
+    messages = [{"role": "tool"}] * 15_000 + [{"role": "assistant"}] + [{"role": "tool"}] * 15_000
+    template = searching("m.role == 'assistant' and 'tool_calls' not in m")
+    assert ours([(template, {"messages": messages})])[0]["text"] == "1" * 15_000 + "0" * 15_001

@@ -12,7 +12,8 @@ enum { STATE_UNKNOWN, STATE_DEAD };
 typedef struct {
     uint32_t set;
     bool is_complete, takes_tokens;
-    uint64_t *mask; /* for the matcher's use; freed with the state */
+    uint32_t after_plain; /* for plain_step's use */
+    uint64_t *mask;       /* for the matcher's use; freed with the state */
 } state_facts;
 
 typedef struct {

@@ -1,5 +1,5 @@
 /* A matcher runs the grammar's automaton over tokens. A state's mask is found once, by walking the trie. */
-#include "text/grammar/automaton.h"
+#include "text/grammar/plain_text.h"
 #include "text/grammar/token_trie.h"
 #include "text/vocab.h"
 
@@ -121,11 +121,10 @@ bool matcher_allows(matcher *m, int32_t token) {
     return follow(m, token, &ignored) > STATE_DEAD;
 }
 
-static bool walk_trie(matcher *m, uint64_t *mask, sluice_error *err) {
-    const trie_node *nodes = ITEMS_OF(trie_node, m->trie->nodes);
-    uint32_t path[TRIE_MAX_DEPTH + 1], count = COUNT_IN(trie_node, m->trie->nodes);
+static bool walk_trie(matcher *m, buffer trie, uint64_t *mask, sluice_error *err) {
+    const trie_node *nodes = ITEMS_OF(trie_node, trie);
+    uint32_t path[TRIE_MAX_DEPTH + 1], count = COUNT_IN(trie_node, trie);
     path[0] = m->state;
-    m->machine.steps = 0;
     for (uint32_t i = 0; i < count;) {
         const trie_node *node = &nodes[i];
         uint32_t next = automaton_step(&m->machine, path[node->depth], node->byte, err);
@@ -144,11 +143,26 @@ static bool walk_trie(matcher *m, uint64_t *mask, sluice_error *err) {
     return true;
 }
 
+/* Within a string only a plain token's length matters, and that spares the walk through most of the tokens.
+ */
+static bool mark_plain(matcher *m, uint64_t *mask, sluice_error *err) {
+    uint32_t state = m->state;
+    size_t room = 0;
+    while (room < LONGEST_PLAIN && (state = plain_step(&m->machine, state, err)) > STATE_DEAD) {
+        if (state == STATE_VARIES)
+            return walk_trie(m, m->trie->plain, mask, err);
+        room++;
+    }
+    memcpy(mask, m->trie->plain_up_to + room * m->trie->words, m->trie->words * sizeof *mask);
+    return state;
+}
+
 static const uint64_t *current_mask(matcher *m, sluice_error *err) {
     if (facts_of(&m->machine, m->state)->mask)
         return facts_of(&m->machine, m->state)->mask;
     uint64_t *mask = allocate(m->trie->words, sizeof *mask, err), any = 0;
-    if (!mask || !walk_trie(m, mask, err)) {
+    m->machine.steps = 0;
+    if (!mask || !mark_plain(m, mask, err) || !walk_trie(m, m->trie->others, mask, err)) {
         free(mask);
         return NULL;
     }

@@ -1,5 +1,7 @@
 #include "text/grammar/token_trie.h"
 
+#include "text/grammar/plain_text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,8 +24,9 @@ static int by_bytes(const void *first, const void *second) {
     return order ? order : (int)a->length - (int)b->length;
 }
 
-static bool add_nodes(token_trie *trie, const spelled_token *sorted, size_t count, sluice_error *err) {
-    uint32_t path[TRIE_MAX_DEPTH], depth = 0, total = 0, none = (uint32_t)sluice_vocab_size(trie->vocab);
+static bool add_nodes(buffer *nodes, spelled_token *sorted, size_t count, uint32_t none, sluice_error *err) {
+    uint32_t path[TRIE_MAX_DEPTH], depth = 0, total = 0;
+    qsort(sorted, count, sizeof *sorted, by_bytes);
     for (size_t i = 0; i <= count; i++) {
         /* Each token gets a node of its own, even if another has the same bytes. */
         spelled_token t = i < count ? sorted[i] : (spelled_token){0};
@@ -31,10 +34,10 @@ static bool add_nodes(token_trie *trie, const spelled_token *sorted, size_t coun
         while (shared < depth && shared + 1 < t.length && t.bytes[shared] == sorted[i - 1].bytes[shared])
             shared++;
         while (depth > shared)
-            ((trie_node *)trie->nodes.data)[path[--depth]].after = total;
+            ((trie_node *)nodes->data)[path[--depth]].after = total;
         for (; depth < t.length; path[depth++] = total++) {
             trie_node node = {0, depth + 1 == t.length ? t.token : none, depth, t.bytes[depth]};
-            if (!buffer_append(&trie->nodes, &node, sizeof node, err))
+            if (!buffer_append(nodes, &node, sizeof node, err))
                 return false;
         }
     }
@@ -44,12 +47,13 @@ static bool add_nodes(token_trie *trie, const spelled_token *sorted, size_t coun
 static bool fill(token_trie *trie, sluice_error *err) {
     int32_t size = sluice_vocab_size(trie->vocab);
     trie->words = (size_t)size / 64 + 1;
-    trie->enders = allocate(2 * trie->words, sizeof *trie->enders, err);
+    trie->enders = allocate((2 + LONGEST_PLAIN + 1) * trie->words, sizeof *trie->enders, err);
     spelled_token *sorted = trie->enders ? allocate((size_t)size, sizeof *sorted, err) : NULL;
     if (!sorted)
         return false;
     trie->rest = trie->enders + trie->words;
-    size_t count = 0, length;
+    trie->plain_up_to = trie->rest + trie->words;
+    size_t plain = 0, others = 0, length; /* these fill the list from its two ends */
     for (int32_t token = 0; token < size; token++) {
         sluice_token_text(trie->vocab, token, &length);
         if (sluice_token_ends_generation(trie->vocab, token))
@@ -57,11 +61,18 @@ static bool fill(token_trie *trie, sluice_error *err) {
         else if (length)
             mask_set(trie->rest, token);
         const char *bytes = token_bytes(trie->vocab, token, &length);
-        if (length)
-            sorted[count++] = (spelled_token){bytes, length, token};
+        if (!length)
+            continue;
+        size_t characters = plain_characters(bytes, length);
+        bool is_plain = characters <= LONGEST_PLAIN;
+        if (is_plain)
+            mask_set(trie->plain_up_to + characters * trie->words, token);
+        sorted[is_plain ? plain++ : size - ++others] = (spelled_token){bytes, length, token};
     }
-    qsort(sorted, count, sizeof *sorted, by_bytes);
-    bool ok = add_nodes(trie, sorted, count, err);
+    for (size_t word = 0; word < LONGEST_PLAIN * trie->words; word++)
+        trie->plain_up_to[trie->words + word] |= trie->plain_up_to[word];
+    bool ok = add_nodes(&trie->plain, sorted, plain, size, err) &&
+              add_nodes(&trie->others, sorted + size - others, others, size, err);
     free(sorted);
     return ok;
 }
@@ -80,7 +91,8 @@ token_trie *token_trie_new(const sluice_vocab *vocab, sluice_error *err) {
 void token_trie_free(token_trie *trie) {
     if (!trie)
         return;
-    buffer_free(&trie->nodes);
+    buffer_free(&trie->plain);
+    buffer_free(&trie->others);
     free(trie->enders);
     free(trie);
 }

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "text/grammar/matcher.h"
 
-enum { TRIE_MAX_DEPTH = 1024 };
+enum { TRIE_MAX_DEPTH = 1024, LONGEST_PLAIN = 24 /* characters */ };
 
 typedef struct {
     uint32_t after; /* the first node that is not below this one */
@@ -16,9 +16,10 @@ typedef struct {
 
 struct token_trie {
     const sluice_vocab *vocab;
-    buffer nodes;
+    buffer plain, others;    /* the nodes of two tries: of short tokens of plain text, and of the rest */
     size_t words;            /* in a mask, which has a bit for each token and at least one more */
     uint64_t *enders, *rest; /* masks: the tokens that end generation, and all others that have a text */
+    uint64_t *plain_up_to;   /* a mask for each length from 0: the plain tokens that are no longer */
 };
 
 /* The bytes by which a grammar knows the token. A control token has none. */

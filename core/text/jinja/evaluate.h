@@ -52,4 +52,9 @@ size_t loop_length(run *r, loop_state *loop);
 value loop_attribute(run *r, loop_state *loop, value name);
 extern const builtin loop_methods[];
 
+/* search_loop.c */
+
+/* Fewer items, on which a loop that only searches has the same effect. */
+value loop_search(run *r, frame *f, const node *loop, value items);
+
 #endif

@@ -50,6 +50,7 @@ static value from_json_array(run *r, json_t *array, uint8_t mark) {
 
 static value from_json_object(run *r, json_t *object, uint8_t mark) {
     value made = dict_new(r);
+    made.dict->is_input = true;
     for (void *member = json_object_iter(object); member; member = json_object_iter_next(object, member)) {
         const char *key = json_object_iter_key(member);
         dict_set(r, made.dict, text_view(key, strlen(key), mark),

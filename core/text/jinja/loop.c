@@ -74,7 +74,8 @@ static void run_loop(run *r, frame *outer, const node *statement, value items, s
 }
 
 void loop_execute(run *r, frame *f, const node *statement, value *out) {
-    run_loop(r, f, statement, jinja_evaluate(r, f, statement->subject), 0, out);
+    value items = jinja_evaluate(r, f, statement->subject);
+    run_loop(r, f, statement, statement->only_searches ? loop_search(r, f, statement, items) : items, 0, out);
 }
 
 value loop_recurse(run *r, const loop_state *parent, value items) {

@@ -94,6 +94,8 @@ static void visit_node(resolver *s, node *n, bool is_conditional) {
         n->builtin =
             is_conditional ? filter_find(n->constant, is_test) : filter_expect(s->r, n->constant, is_test);
     }
+    if (n->kind == NODE_FOR)
+        n->only_searches = loop_only_searches(s->r, n);
     if (n->kind == NODE_MACRO || (n->kind == NODE_FOR && (n->is_recursive || n->operand)))
         for (scope_names *in = s->current; in->scope && !in->scope->scope.is_captured; in = in->outer)
             in->scope->scope.is_captured = true;

@@ -17,6 +17,7 @@ typedef struct {
     uint64_t steps;
     char *scratch;
     size_t scratch_used;
+    struct search *last_search;
     jmp_buf escape;
 } run;
 

@@ -67,7 +67,9 @@ typedef struct node {
         binary_operator operation;
         variable_place place;          /* of a name or target */
         const struct builtin *builtin; /* of a filter or test; NULL if unknown */
-        bool is_recursive;             /* of a loop */
+        struct {
+            bool is_recursive, only_searches; /* of a loop */
+        };
         struct {
             uint32_t slots;
             bool is_captured; /* something that uses its variables may outlive it */
@@ -84,6 +86,9 @@ struct jinja_template {
 
 /* Returns the root. */
 node *jinja_parse(run *r, const char *source, size_t length);
+/* search_loop.c: whether the loop does nothing but set an attribute to a constant if an item passes a test.
+ */
+bool loop_only_searches(run *r, const node *loop);
 /* Binds names to slots, and filters and tests to their functions. Returns the inputs. */
 value jinja_resolve(run *r, node *root);
 

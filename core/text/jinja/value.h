@@ -64,6 +64,7 @@ typedef struct dict {
     value *entries; /* key, value, key, value, in the order of insertion */
     uint32_t count, capacity;
     uint32_t *table; /* entry numbers from 1, by hash; small dicts have none */
+    bool is_input;   /* made from JSON, so nothing within it ever changes */
 } dict;
 
 typedef struct iterator {
