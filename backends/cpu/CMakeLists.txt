@@ -13,4 +13,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(x86/avx2.c PROPERTIES COMPILE_OPTIONS "${avx2}")
   set_source_files_properties(x86/avx512.c PROPERTIES
                               COMPILE_OPTIONS "${avx2};-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  # These cores reorder instructions themselves, and GCC's early scheduling spills a tile's registers.
+  set(neon -mtune=cortex-a78 $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  target_sources(sluice-cpu PRIVATE arm/dotprod.c arm/i8mm.c)
+  set_source_files_properties(arm/dotprod.c PROPERTIES COMPILE_OPTIONS "${neon};-march=armv8.2-a+dotprod")
+  set_source_files_properties(arm/i8mm.c PROPERTIES COMPILE_OPTIONS "${neon};-march=armv8.2-a+dotprod+i8mm+bf16")
 endif()

@@ -1,6 +1,7 @@
 #include "levels.h"
 
 #include <stdio.h>
+#include <sys/auxv.h>
 
 static bool always(void) {
     return true;
@@ -18,6 +19,17 @@ static bool has_avx512(void) {
 }
 #endif
 
+#ifdef __aarch64__
+/* A processor with sdot has the rest of Armv8.2. */
+static bool has_dotprod(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+}
+
+static bool has_i8mm(void) {
+    return getauxval(AT_HWCAP2) & HWCAP2_I8MM && getauxval(AT_HWCAP2) & HWCAP2_BF16;
+}
+#endif
+
 /* Each level needs those before it, and replaces what it can of their kernels. */
 static const struct {
     const char *name;
@@ -28,6 +40,10 @@ static const struct {
 #ifdef __x86_64__
     {"avx2", has_avx2, kernels_avx2},
     {"avx512", has_avx512, kernels_avx512},
+#endif
+#ifdef __aarch64__
+    {"dotprod", has_dotprod, kernels_dotprod},
+    {"i8mm", has_i8mm, kernels_i8mm},
 #endif
 };
 

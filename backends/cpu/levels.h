@@ -1,4 +1,4 @@
-/* The instruction levels. A port, such as Arm's, is a folder like x86/ and a line in levels.c. */
+/* The instruction levels. A port is a folder like x86/ or arm/, and a line in levels.c. */
 #ifndef SLUICE_CPU_LEVELS_H
 #define SLUICE_CPU_LEVELS_H
 
