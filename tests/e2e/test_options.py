@@ -221,13 +221,17 @@ def test_the_reference_page_equals_the_table():
     assert rows + "\n" == probe("options").stdout, "paste the output of probe-options into docs/options.md"
 
 
-@pytest.mark.parametrize("command", ["run", "serve", "bench", "plan", "perplexity"])
-def test_the_reference_page_has_each_commands_flags(command):
-    section = (ROOT / "docs/options.md").read_text().split(f"## {command}\n")[1].split("\n## ")[0]
-    own = sluice(command, "--help").stdout.split("  --config")[0]
-    flags = re.findall(r"^  (?:\S+, )*(--[\w-]+)", own, flags=re.MULTILINE)
-    assert flags
-    assert [flag for flag in flags if f"`{flag}" not in section] == []
+def test_the_reference_page_has_each_commands_flags_and_no_others():
+    page = (ROOT / "docs/options.md").read_text()
+    commands = re.findall(r"(?m)^  (\S+)", sluice("--help").stdout.split("Commands:\n")[1].split("\n\n")[0])
+    assert "run" in commands
+    for command in commands:
+        assert f"## {command}\n" in page
+        section = page.split(f"## {command}\n")[1].split("\n## ")[0]
+        listed = set(re.findall(r"`(--[\w-]+)", " ".join(re.findall(r"(?m)^\| (.*?) \|", section))))
+        help_text = sluice(command, "--help").stdout
+        own = re.findall(r"(?m)^  (?:\S+, )*(--[\w-]+)", help_text.split("  --config")[0])
+        assert set(own) <= listed <= set(re.findall(r"--[\w-]+", help_text)), command
 
 
 def test_the_reference_pages_example_reads(ini):
