@@ -1,12 +1,17 @@
 """Where the built programs are, and how the tests call them."""
 
+import json
 import os
 import subprocess
+import tempfile
+import time
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SLUICE_BUILD", ROOT / "build"))
 TRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PATIENCE = float(os.environ.get("SLUICE_PATIENCE", 600))  # seconds, for anything that must happen
 
 
 def call(program, *args, stdin=b"", env=None, status=0, **options):
@@ -29,6 +34,10 @@ def sluice(*args, **options):
     return call(BUILD / "sluice", *args, **options)
 
 
+def plan(model, *flags, **options):
+    return json.loads(sluice("plan", "-m", model, "-t", 1, "-o", "json", *flags, **options).stdout)
+
+
 def probe(name, *args, **options):
     return call(BUILD / f"probe-{name}", *args, **options)
 
@@ -44,6 +53,20 @@ def refusal(*args, status=1, **options):
     errors = [line for line in done.stderr.splitlines() if line.startswith("sluice: error: ")]
     assert len(errors) == 1, done.stderr
     return errors[0]
+
+
+def eventually(condition):
+    end = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < end
+        time.sleep(0.05)
+    return result
+
+
+@cache
+def workspace():
+    """A folder that is kept until the process ends."""
+    return tempfile.TemporaryDirectory(prefix="sluice-")
 
 
 def trained_folder():

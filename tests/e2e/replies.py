@@ -2,12 +2,11 @@
 
 import json
 import re
-import tempfile
 from functools import cache
 from pathlib import Path
 
 import gguf
-from harness import probe
+from harness import probe, workspace
 
 TEMPLATES = Path(__file__).with_name("templates")
 ENDERS = [
@@ -54,7 +53,6 @@ TOKENS = [bytes([byte]) for byte in range(256)] + WORDS + [tag.encode() for tag 
 IDS = {token: number for number, token in enumerate(TOKENS)}
 FIRST_TAG, FIRST_CONTROL = IDS[TAGS[0].encode()], IDS[CONTROL[0].encode()]
 AUTO, NONE, REQUIRED = range(3)
-folder = tempfile.TemporaryDirectory()
 
 
 def spelled(token):
@@ -65,7 +63,7 @@ def spelled(token):
 
 @cache
 def vocabulary():
-    path = Path(folder.name) / "vocabulary.gguf"
+    path = Path(workspace().name) / "vocabulary.gguf"
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("qwen2")

@@ -6,10 +6,9 @@ import subprocess
 import threading
 from dataclasses import dataclass, field
 
-from harness import BUILD
+from harness import BUILD, PATIENCE
 
 LAST = {"ended", "length", "failed", "closed", "refused"}
-PATIENCE = 600
 
 
 @dataclass

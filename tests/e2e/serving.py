@@ -8,15 +8,13 @@ import signal
 import socket
 import subprocess
 import tempfile
-import time
 from functools import cache
 from pathlib import Path
 
 import gguf
 import numpy as np
-from harness import BUILD
+from harness import BUILD, PATIENCE, eventually, workspace
 
-PATIENCE = float(os.environ.get("SLUICE_PATIENCE", 300))
 TEMPLATE = Path(__file__).with_name("serving.jinja")
 CONTROL = [
     f"<|{name}|>" for name in "im_start im_end fim_prefix fim_suffix fim_middle repo_name file_sep".split()
@@ -26,11 +24,6 @@ VOCABULARY = 257 + len(CONTROL)
 CHAT, MESSAGES, RESPONSES = CONVERSING = "/v1/chat/completions", "/v1/messages", "/v1/responses"
 COMPLETIONS, COMPLETION = RAW = "/v1/completions", "/completion"
 ROUTES = CONVERSING + RAW
-
-
-@cache
-def workspace():
-    return tempfile.TemporaryDirectory(prefix="sluice-serving-")
 
 
 def byte_spellings():
@@ -91,14 +84,6 @@ def asking(route, text, /, **fields):
     key = "prompt" if route in RAW else "input" if route == RESPONSES else "messages"
     value = [{"role": "user", "content": text}] if key == "messages" else text
     return {key: value, "temperature": 0, "max_tokens": 8, **fields}
-
-
-def eventually(condition):
-    end = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < end
-        time.sleep(0.05)
-    return result
 
 
 def read_events(response):

@@ -1,11 +1,9 @@
 """What is particular to architectures: other layouts, refusals and plans for the real shapes."""
 
-import json
-
 import gguf
 import numpy as np
 import pytest
-from harness import refusal, sluice
+from harness import plan, refusal, sluice
 from logits import (
     FLOAT_LIMIT,
     decode,
@@ -125,10 +123,6 @@ def test_tensors_that_would_change_the_result(name, tensor, shape, cause, tmp_pa
         tensors.update({tensor: (F32, np.ones(shape, "f4"))}) if shape else tensors.pop(tensor)
 
     assert f"{tensor} {cause}" in refused(rewrite(tiny_file(name), tmp_path / "bad.gguf", edit))
-
-
-def plan(path, *flags):
-    return json.loads(sluice("plan", "-m", path, "-t", 1, "-o", "json", *flags).stdout)
 
 
 def test_a_draft_layer_is_neither_counted_nor_read():

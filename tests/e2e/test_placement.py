@@ -5,7 +5,7 @@ import json
 import gguf
 import numpy as np
 import pytest
-from harness import BUILD, refusal, sluice
+from harness import BUILD, plan, refusal, sluice
 from logits import FLOAT_LIMIT, decode, feed, run_engine, sluice_logits, transformers_logits, worst_error
 from tiny_models import random_tokens, tiny_file, tiny_model
 
@@ -31,10 +31,6 @@ def ini(tmp_path):
         return path
 
     return write
-
-
-def plan(model, *flags):
-    return json.loads(sluice("plan", "-m", model, "-t", 1, "-o", "json", *flags).stdout)
 
 
 def tensors_on(device, report):

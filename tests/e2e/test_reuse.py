@@ -9,8 +9,8 @@ import struct
 import time
 
 import pytest
-from harness import BUILD, ROOT
-from service_driver import PATIENCE, Service
+from harness import BUILD, ROOT, eventually
+from service_driver import Service
 from service_models import KINDS, OPENING, chat, check, model_file, text
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -30,13 +30,6 @@ def folder(tmp_path):
 def next_turn(job, reply=None, seed=9):
     """The chat of SYSTEM and QUESTION, with its reply and a further message."""
     return chat(SYSTEM, QUESTION, OPENING + (job.tokens if reply is None else reply), text(40, seed))
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def stored_bytes(folder):

@@ -3,7 +3,6 @@
 import copy
 import random
 import re
-import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import numpy as np
 import torch
 import transformers
 from checkpoints import SHAPES, expected_tensors, read_gguf, save_tokenizer
-from harness import llama_cpp, sluice
+from harness import llama_cpp, sluice, workspace
 
 # Widths are whole K-quant blocks. The heads are wider in all than the stream, the epsilon is large enough
 # to matter, and three layers give a first, a middle and a last.
@@ -179,12 +178,6 @@ WEIGHTS = {
     r"o_proj|out_proj|down_proj": writer,
     r"": matrix,
 }
-
-
-@cache
-def workspace():
-    """Kept until the process ends."""
-    return tempfile.TemporaryDirectory(prefix="sluice-tiny-")
 
 
 @cache

@@ -12,12 +12,12 @@ import argparse
 import configparser
 import json
 import os
-import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+
+from compare import output_of
 
 ROOT = Path(__file__).resolve().parents[2]
 CASES = [
@@ -46,18 +46,11 @@ class Row:
     one_device_fewer: float | None
 
 
-def output_of(*command: str | Path) -> str:
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
-    return done.stdout
-
-
 def hollow_model(build: Path, preset: str, folder: Path) -> Path:
     """A sparse file of zeros with the model's shapes, without the key that makes the engine refuse it."""
     path = folder / f"{preset}.gguf"
     if not path.exists():
-        output_of(build / "sluice", "synth", "--headers-only", preset, path)
+        output_of([str(build / "sluice"), "synth", "--headers-only", preset, str(path)])
         with path.open("r+b") as file:
             file.seek(file.read(1 << 20).index(b"sluice.headers_only"))
             file.write(b"_")
@@ -77,7 +70,7 @@ def compare(build: Path, machine: Path, model: Path, lengths: list[int], policie
     def times(*settings: str) -> tuple[Times, str]:
         """Also gives the devices that the plan uses."""
         command = [",".join(WARM_UP + tests), "model", str(model), "context", "32768", *settings]
-        lines = output_of(build / "probe-clocked", machine, *command).splitlines()[len(WARM_UP) :]
+        lines = output_of([str(build / "probe-clocked"), str(machine), *command]).splitlines()[len(WARM_UP) :]
         rows = [json.loads(line) for line in lines]
         means = {test: fmean(row["seconds"] for row in rows if row["test"] == test) for test in tests}
         return means, rows[0]["devices"]
