@@ -244,7 +244,8 @@ int bench_agents(const cli_call *call, sluice_error *err) {
         return CLI_FAILURE;
     if (!cli_given(call, "verbose")) /* or each cold prompt would put a line into the table */
         cli_log_only_warnings();
-    server *own = b.endpoint.url ? NULL : server_start(call->config, cli_given(call, "verbose"), err);
+    server_options options = {.logs_requests = cli_given(call, "verbose")};
+    server *own = b.endpoint.url ? NULL : server_start(call->config, options, err);
     if (own)
         b.endpoint.url = server_url(own);
     bool ok = b.endpoint.url && run_tests(&b, err);

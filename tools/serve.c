@@ -12,7 +12,7 @@
 static const sluice_option flags[] = {
     {.name = "metrics", .help = "/metrics is always served"},
     {.name = "no-warmup", .help = "there is never a warm-up"},
-    {.name = "no-webui", .help = "there is no web page"},
+    {.name = "no-webui", .help = "do not serve the page at /"},
     {0},
 };
 
@@ -42,7 +42,8 @@ static bool catch_signals(sluice_error *err) {
 }
 
 static int run(const cli_call *call, sluice_error *err) {
-    server *s = server_start(call->config, true, err);
+    server_options options = {.logs_requests = true, .has_page = !cli_given(call, "no-webui")};
+    server *s = server_start(call->config, options, err);
     bool ok = s && catch_signals(err);
     if (ok) {
         cli_log("listening on %s", server_url(s));

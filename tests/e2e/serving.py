@@ -33,10 +33,14 @@ def byte_spellings():
 
 
 @cache
-def tiny_model(has_template=True):
+def tiny_model(has_template=True, layers=2, experts=0):
     """Token N is byte N. Its weights are random, so it writes any bytes, and every earlier token matters."""
-    path, width, layers = Path(workspace().name) / f"tiny{'' if has_template else '-base'}.gguf", 64, 2
-    writer = gguf.GGUFWriter(path, "llama")
+    path, width = Path(tempfile.mkdtemp(dir=workspace().name)) / "tiny.gguf", 64
+    writer = gguf.GGUFWriter(path, "qwen3moe" if experts else "llama")
+    if experts:
+        writer.add_expert_count(experts)
+        writer.add_expert_used_count(2)
+        writer.add_expert_feed_forward_length(width)
     writer.add_context_length(1 << 17)
     writer.add_embedding_length(width)
     writer.add_feed_forward_length(width)
@@ -65,6 +69,13 @@ def tiny_model(has_template=True):
         for name in "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down".split():
             tensors[f"blk.{layer}.{name}"] = matrix(gain=2 if name in ("attn_q", "attn_output") else 1)
         tensors |= {f"blk.{layer}.{name}_norm": np.ones(width, "f") for name in ["attn", "ffn"]}
+        if experts:
+            tensors |= {f"blk.{layer}.attn_{name}_norm": np.ones(width, "f") for name in "qk"}
+            tensors[f"blk.{layer}.ffn_gate_inp"] = matrix(experts)
+            for name in [f"blk.{layer}.ffn_{name}" for name in ["gate", "up", "down"]]:
+                tensors[f"{name}_exps"] = np.stack(
+                    [tensors.pop(name), *(matrix() for _ in range(experts - 1))]
+                )
     for name, values in tensors.items():
         writer.add_tensor(f"{name}.weight", values)
     writer.write_header_to_file()

@@ -58,6 +58,7 @@ def test_heartbeats_and_health_while_the_engine_is_stuck(server, gate):
     assert [event["choices"][0]["delta"] for event in events[CHAT][1:]] == [{}] * 4
     assert [event["type"] for event in events[RESPONSES][1:]] == ["response.in_progress"] * 4
     assert [event["type"] for event in events[MESSAGES][1:]] == ["ping", "message_delta"] * 2
+    assert events[MESSAGES][2]["usage"] == {"output_tokens": 0}
     for route, (read, gather) in FORMS.items():
         assert read(gather([*events[route], *streams[route]]))["text"] == expected[route]
     assert FORMS[CHAT][0](json.load(whole))["text"] == expected[CHAT]

@@ -26,7 +26,7 @@ static json_t *describe_call(const part *p) {
 
 static json_t *whole(generation *g) {
     json_t *text = joined_parts(g, SLUICE_PIECE_TEXT), *reasoning = joined_parts(g, SLUICE_PIECE_REASONING);
-    json_t *message = json_pack("{ss sO? sO*}", "role", "assistant", "content",
+    json_t *message = json_pack("{ss sn sO? sO*}", "role", "assistant", "refusal", "content",
                                 g->call_count && !json_string_length(text) ? NULL : text, "reasoning_content",
                                 json_string_length(reasoning) ? reasoning : NULL);
     json_decref(text);
@@ -45,7 +45,7 @@ static json_t *make_chunk(const generation *g, json_t *choice) {
 }
 
 static void send_delta(generation *g, json_t *delta) {
-    send_event(g->x, make_chunk(g, make_choice(g, "delta", delta, NULL)));
+    send_chunk(g, make_chunk(g, make_choice(g, "delta", delta, NULL)));
 }
 
 static void open_stream(generation *g) {
@@ -84,4 +84,4 @@ const dialect chat_dialect = {.whole = whole,
                              .heartbeat = heartbeat,
                              .begin_part = begin_part,
                              .extend_part = extend_part,
-                             .close = close_stream};
+                             .close = close_stream, .has_news = true};

@@ -38,7 +38,7 @@ static conversation read_conversation(exchange *x) {
         const json_t *function = field_needed(x, item, "function", JSON_OBJECT);
         add_tool(&c, field_needed(x, function, "name", JSON_STRING), function, field(function, "parameters"));
     }
-    c.tool_name = json_incref(field(read_tool_choice(&c), "name"));
+    read_tool_choice(&c);
     c.schema = read_schema(x, field_of(x, x->body, "response_format", JSON_OBJECT));
     set_effort(&c, field_of(x, x->body, "reasoning_effort", JSON_STRING));
     return c;

@@ -20,15 +20,25 @@ json_t *with_figures(generation *g, json_t *reply) {
     return reply;
 }
 
+static bool wants_usage(const generation *g) {
+    return json_is_true(field(field(g->x->body, "stream_options"), "include_usage"));
+}
+
+void send_chunk(generation *g, json_t *chunk) {
+    if (wants_usage(g))
+        put(g->x, chunk, "usage", json_null());
+    send_event(g->x, with_news(g, chunk));
+}
+
 void close_choices(generation *g, json_t *last, json_t *empty) {
     exchange *x = g->x;
-    bool wants_usage = json_is_true(field(field(x->body, "stream_options"), "include_usage"));
-    if (!wants_usage)
+    if (!wants_usage(g))
         put(x, last, "timings", describe_timings(g));
-    send_event(x, last);
-    if (wants_usage)
+    send_chunk(g, last);
+    if (wants_usage(g))
         send_event(x, with_figures(g, empty));
     else
         json_decref(empty);
-    send_text(x, "data: [DONE]\n\n");
+    if (!x->status)
+        send_text(x, "data: [DONE]\n\n");
 }

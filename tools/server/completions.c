@@ -54,7 +54,7 @@ static json_t *whole(generation *g) {
 }
 
 static void send_piece(generation *g, const char *text, size_t length) {
-    send_event(g->x, make_completion(g, json_stringn(text, length), false));
+    send_chunk(g, make_completion(g, json_stringn(text, length), false));
 }
 
 static void open_stream(generation *g) {
@@ -78,7 +78,7 @@ static const dialect completions = {.whole = whole,
                                     .open = open_stream,
                                     .heartbeat = heartbeat,
                                     .extend_part = extend_part,
-                                    .close = close_stream};
+                                    .close = close_stream, .has_news = true};
 
 static void note_echo(generation *g) {
     exchange *x = g->x;

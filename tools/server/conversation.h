@@ -50,7 +50,7 @@ void add_result(conversation *c, json_t *call_id, const json_t *content);
 json_t *flat_name(exchange *x, const json_t *space, const json_t *named);
 /* `described` has the description. */
 void add_tool(conversation *c, json_t *name, const json_t *described, json_t *parameters);
-/* OpenAI's tool_choice and parallel_tool_calls. Returns the object that names one tool, if there is one. */
-json_t *read_tool_choice(conversation *c);
+/* OpenAI's tool_choice and parallel_tool_calls, once the tools have been added. */
+void read_tool_choice(conversation *c);
 
 #endif

@@ -1,4 +1,4 @@
-/* One request and its answer, apart from HTTP.
+/* One request and its answer, apart from the HTTP library.
  *
  * The first refusal sticks. So a handler reads all its fields, with fallbacks for the wrong ones, and asks
  * once whether the request is still good. */
@@ -17,6 +17,9 @@ typedef struct generation generation;
 
 typedef struct {
     server *server;
+    const char *path;
+    const char *methods; /* that the route takes */
+    const char *origin;  /* once it has been accepted */
     json_t *body;
     size_t held_bytes; /* its share of the server's */
 
@@ -80,5 +83,12 @@ int64_t field_integer(exchange *x, const json_t *object, const char *key, int64_
 
 bool guard_site(exchange *x, const char *host, const char *origin);
 bool guard_key(exchange *x, const char *authorization, const char *api_key);
+
+/* http_headers.c: false for lack of memory. */
+
+struct MHD_Response;
+bool add_headers(struct MHD_Response *response, const exchange *x);
+/* What a browser needs before it lets a page from another origin send `headers`, which may be NULL. */
+bool add_permission(struct MHD_Response *response, const char *headers);
 
 #endif

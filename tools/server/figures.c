@@ -1,8 +1,6 @@
 /* llama-server's figures about a request: its timings, its progress and its settings. */
 #include "generation.h"
 
-#include <math.h>
-
 double ratio(double above, double below) {
     return below > 0 ? above / below : 0;
 }
@@ -18,6 +16,22 @@ json_t *describe_timings(const generation *g) {
                      "predicted_ms", 1e3 * e->reply_seconds, "predicted_per_token_ms",
                      ratio(1e3 * e->reply_seconds, steps), "predicted_per_second",
                      ratio(steps, e->reply_seconds));
+}
+
+/* Tokens from the cache count as processed, and so does the share that is done of those in a pass. */
+static json_t *describe_progress(const generation *g) {
+    const sluice_event *e = &g->event;
+    int total = (int)g->request.count, processed = (int)(e->prompt_done * total + 0.5);
+    return json_pack("{si si si sI}", "total", total, "cache", e->prompt_reused, "processed", processed,
+                     "time_ms", (json_int_t)(1e3 * e->prompt_seconds));
+}
+
+json_t *with_news(generation *g, json_t *event) {
+    if (g->wants_progress && g->event.prompt_done > 0 && !g->token_count)
+        put(g->x, event, "prompt_progress", describe_progress(g));
+    if (g->wants_timings && g->token_count)
+        put(g->x, event, "timings", describe_timings(g));
+    return event;
 }
 
 json_t *describe_sampling(const sluice_sampling *s, int32_t most_tokens) {

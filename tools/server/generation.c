@@ -185,6 +185,13 @@ static void keep_alive(generation *g) {
         send_text(g->x, "\n");
 }
 
+static void tell_progress(generation *g) {
+    if (g->x->status || !g->wants_progress || g->event.prompt_done <= g->progress_sent)
+        return;
+    g->progress_sent = g->event.prompt_done;
+    g->dialect->heartbeat(g);
+}
+
 void generation_advance(generation *g) {
     exchange *x = g->x;
     sluice_error err;
@@ -192,6 +199,7 @@ void generation_advance(generation *g) {
     sluice_event_kind kind = g->event.kind;
     if (kind == SLUICE_EVENT_FAILED)
         refuse_with(x, x->server->is_stopping ? 503 : 500, NULL, "%s", err.message);
+    tell_progress(g);
     if (kind == SLUICE_EVENT_TOKEN || kind == SLUICE_EVENT_ENDED)
         take_token(g);
     if (!x->status && (kind == SLUICE_EVENT_ENDED || kind == SLUICE_EVENT_LENGTH || g->stopped_by))

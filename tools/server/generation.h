@@ -34,6 +34,7 @@ typedef struct {
     void (*end_part)(generation *g, const part *p);
     void (*close)(generation *g);
     void (*fail)(generation *g); /* NULL: the refusal as an event */
+    bool has_news;               /* its events go through with_news */
     bool streams_overflow;       /* a prompt that is too long fails the stream, and gets no status */
 } dialect;
 
@@ -46,6 +47,7 @@ struct generation {
     /* The request. */
     sluice_request request;
     bool streams;
+    bool wants_progress, wants_timings; /* in the events of a stream */
     bytes prompt;     /* int32_t: a raw prompt's tokens */
     sluice_turn turn; /* or else a conversation's */
     bytes biases;     /* sluice_token_value */
@@ -60,6 +62,7 @@ struct generation {
     bool has_begun, is_over, was_cut;
     const char *stopped_by; /* one of `stops` */
     double last_output;
+    double progress_sent; /* the share of the prompt */
     bytes parts, records;
     size_t part_count, call_count;
     size_t token_count, reasoning_tokens; /* with the token that ended it */
@@ -151,6 +154,8 @@ size_t visible_tokens(const generation *g);
 /* 0 if `below` is. */
 double ratio(double above, double below);
 json_t *describe_timings(const generation *g);
+/* Adds to an event of a stream the progress and the timings so far, if the request asked for them. */
+json_t *with_news(generation *g, json_t *event);
 json_t *describe_sampling(const sluice_sampling *s, int32_t most_tokens);
 
 /* choices.c */
@@ -159,6 +164,8 @@ json_t *describe_sampling(const sluice_sampling *s, int32_t most_tokens);
 json_t *wrap_choice(const generation *g, const char *object, const char *id_prefix, json_t *choice);
 /* Adds the usage and the timings to one. */
 json_t *with_figures(generation *g, json_t *reply);
+/* Takes the chunk's reference. */
+void send_chunk(generation *g, json_t *chunk);
 /* Ends such a stream. Both chunks are given up; `empty` has no choice. */
 void close_choices(generation *g, json_t *last, json_t *empty);
 

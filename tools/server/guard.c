@@ -10,12 +10,19 @@
 
 enum { MOST_NAME = 256 };
 
+/* The length without any white space at the end, which libmicrohttpd leaves in a header's value. */
+static size_t without_spaces(const char *text, size_t length) {
+    while (length && (text[length - 1] == ' ' || text[length - 1] == '\t'))
+        length--;
+    return length;
+}
+
 /* Moves *item to the next in a list with commas, and gives its length: 0 at the end. */
 static size_t next_item(const char **item, size_t last_length) {
     if (!*item)
         return 0;
-    *item += last_length + strspn(*item + last_length, ", ");
-    return strcspn(*item, ",");
+    *item += last_length + strspn(*item + last_length, ", \t");
+    return without_spaces(*item, strcspn(*item, ","));
 }
 
 static bool is_listed(const server *s, const char *setting, const char *name) {
@@ -82,7 +89,10 @@ bool guard_site(exchange *x, const char *host, const char *origin) {
 static bool is_key(const char *keys, const char *given) {
     unsigned char theirs[SHA256_DIGEST_LENGTH], ours[SHA256_DIGEST_LENGTH];
     bool matches = false;
-    if (!given || !SHA256((const unsigned char *)given, strlen(given), theirs))
+    if (!given)
+        return false;
+    given += strspn(given, " ");
+    if (!SHA256((const unsigned char *)given, without_spaces(given, strlen(given)), theirs))
         return false;
     for (size_t length = 0; (length = next_item(&keys, length));)
         matches |=

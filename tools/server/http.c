@@ -10,7 +10,14 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { MOST_BODY = MOST_BODY_MIB << 20, HEADER_MEMORY = 64 << 10, BLOCK = 16 << 10, LARGE_REQUEST = 4 << 20 };
+enum {
+    MOST_BODY = MOST_BODY_MIB << 20,
+    MOST_HEADER = MOST_HEADER_KIB << 10,
+    /* For the headers, a copy of the cookies among them, and the buffers for reading and writing. */
+    CONNECTION_MEMORY = 3 * MOST_HEADER,
+    BLOCK = 16 << 10,
+    LARGE_REQUEST = 4 << 20
+};
 #define LINGER_SECONDS 2.0
 #define FAREWELL_SECONDS 0.3
 
@@ -20,7 +27,7 @@ typedef struct {
     int socket;
     double began;
     const route *route;
-    const char *origin; /* once it has been accepted */
+    bool is_preflight; /* a browser asks whether a page may send a request */
     bytes body;
     bool has_unread_body;
     size_t sent; /* of x.out */
@@ -30,26 +37,17 @@ static const char *header(const request *r, const char *name) {
     return MHD_lookup_connection_value(r->connection, MHD_HEADER_KIND, name);
 }
 
-static bool add_header(struct MHD_Response *response, const char *name, const char *value) {
-    return !value || !*value || MHD_add_response_header(response, name, value) == MHD_YES;
-}
-
 static enum MHD_Result queue(request *r, unsigned status, struct MHD_Response *response) {
     if (!response)
         return MHD_NO;
-    const char *type = r->x.content_type ? r->x.content_type : "application/json";
-    bool ok = add_header(response, "Content-Type", type) &&
-              add_header(response, "Cache-Control", "no-store") &&
-              add_header(response, "X-Content-Type-Options", "nosniff") &&
-              add_header(response, "X-Accel-Buffering", "no") && /* or nginx holds a stream back */
-              add_header(response, "Access-Control-Allow-Origin", r->origin) &&
-              add_header(response, "Retry-After", status == 429 ? "1" : NULL) &&
-              add_header(response, "WWW-Authenticate", status == 401 ? "Bearer" : NULL) &&
+    bool ok = add_headers(response, &r->x) &&
+              (!r->is_preflight || add_permission(response, header(r, "Access-Control-Request-Headers"))) &&
               MHD_queue_response(r->connection, status, response) == MHD_YES;
     MHD_destroy_response(response);
     return ok ? MHD_YES : MHD_NO;
 }
 
+/* The response takes the bytes over, since it outlives the request. */
 static enum MHD_Result send_whole(request *r) {
     exchange *x = &r->x;
     if (x->status) {
@@ -57,18 +55,11 @@ static enum MHD_Result send_whole(request *r) {
         x->content_type = NULL;
         answer(x, describe_refusal(x));
     }
-    return queue(r, x->status ? x->status : MHD_HTTP_OK,
-                 MHD_create_response_from_buffer(x->out.length, x->out.data, MHD_RESPMEM_PERSISTENT));
-}
-
-/* A browser asks this before it lets a page from another origin send a request. */
-static enum MHD_Result send_permission(request *r) {
-    struct MHD_Response *response = MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
-    if (response && add_header(response, "Access-Control-Allow-Methods", "GET, POST") &&
-        add_header(response, "Access-Control-Allow-Headers", header(r, "Access-Control-Request-Headers")))
-        return queue(r, MHD_HTTP_NO_CONTENT, response);
-    MHD_destroy_response(response);
-    return MHD_NO;
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer_with_free_callback(x->out.length, x->out.data, free);
+    if (response)
+        x->out = (bytes){0};
+    return queue(r, x->status ? x->status : r->is_preflight ? MHD_HTTP_NO_CONTENT : MHD_HTTP_OK, response);
 }
 
 /* False if the client has gone. libmicrohttpd would notice only when it next writes. */
@@ -102,7 +93,9 @@ static ssize_t read_output(void *user, uint64_t position, char *to, size_t room)
 /* A whole reply keeps its headers back until the first heartbeat, so that most failures have a status. */
 static enum MHD_Result respond(request *r) {
     exchange *x = &r->x;
-    if (!x->status && r->route->is_post)
+    if (x->status || r->is_preflight)
+        return send_whole(r);
+    if (r->route->is_post)
         x->body = parse_json_object(x, &r->body);
     free(r->body.data);
     r->body = (bytes){0};
@@ -125,25 +118,46 @@ static bool fits(request *r, unsigned long long body_size) {
     return !r->x.status;
 }
 
-/* What the headers show to be wrong is refused before any of the body is kept. */
-static enum MHD_Result admit(request *r, const char *method, const char *path) {
+static bool is_absent_or(const char *value, const char *word) {
+    return !value || !strcasecmp(value, word);
+}
+
+/* libmicrohttpd takes a body in an unknown transfer coding to last until the connection ends. */
+static void check_framing(request *r) {
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(r->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
+    if (info && info->header_size > MOST_HEADER)
+        refuse_with(&r->x, 431, NULL, "the headers, with any cookies, are larger than the limit of %d KiB",
+                    MOST_HEADER_KIB);
+    if (!is_absent_or(header(r, "Transfer-Encoding"), "chunked") ||
+        !is_absent_or(header(r, "Content-Encoding"), "identity"))
+        refuse_with(&r->x, 415, NULL, "this server reads no compressed bodies; send plain JSON");
+}
+
+/* The key comes first, so that a client without it does not learn which routes there are. */
+static void check_access(request *r, const char *method) {
     exchange *x = &r->x;
-    const char *origin = header(r, "Origin"), *declared = header(r, "Content-Length");
-    if (guard_site(x, header(r, "Host"), origin)) {
-        r->origin = origin;
-        if (!strcmp(method, "OPTIONS"))
-            return send_permission(r);
-        exchange lookup = {0}; /* a client without the key does not learn which routes there are */
-        r->route = find_route(&lookup, method, path);
-        if (!r->route || !r->route->needs_no_key)
-            guard_key(x, header(r, "Authorization"), header(r, "x-api-key"));
-        if (!r->route)
-            refuse_with(x, lookup.status, NULL, "%s", lookup.refusal.message);
-    }
-    if (fits(r, declared ? strtoull(declared, NULL, 10) : 0))
-        return MHD_YES;
-    r->has_unread_body = declared || header(r, "Transfer-Encoding");
-    return send_whole(r);
+    if (!guard_site(x, header(r, "Host"), header(r, "Origin")))
+        return;
+    x->origin = header(r, "Origin");
+    r->is_preflight = !strcmp(method, "OPTIONS");
+    if (r->is_preflight)
+        return;
+    r->route = find_route(x->server, x->path);
+    if (!r->route || !r->route->needs_no_key)
+        guard_key(x, header(r, "Authorization"), header(r, "x-api-key"));
+    check_route(x, r->route, method);
+}
+
+/* What the headers show to be wrong is refused before any of the body is kept. An answer at this point makes
+ * libmicrohttpd close the connection, so without a body it waits for the next call. */
+static enum MHD_Result admit(request *r, const char *method) {
+    const char *declared = header(r, "Content-Length");
+    unsigned long long size = declared ? strtoull(declared, NULL, 10) : 0;
+    check_access(r, method);
+    check_framing(r);
+    r->has_unread_body = !fits(r, size) && (size || header(r, "Transfer-Encoding"));
+    return r->has_unread_body ? send_whole(r) : MHD_YES;
 }
 
 /* libmicrohttpd cannot answer in the middle of a body, so the rest of a refused one is dropped. */
@@ -175,9 +189,9 @@ static enum MHD_Result on_request(void *user, struct MHD_Connection *connection,
     if (!r)
         return MHD_NO;
     *r = (request){
-        .x = {.server = user}, .connection = connection, .socket = info->connect_fd, .began = cli_seconds()};
+        .x = {.server = user, .path = path}, .connection = connection, .socket = info->connect_fd, .began = cli_seconds()};
     r->x.server->requests++;
-    return admit(r, method, path);
+    return admit(r, method);
 }
 
 /* Closing a socket with unread data resets it, and a client that is still sending would lose the refusal. */
@@ -212,7 +226,7 @@ static void on_completed(void *user, struct MHD_Connection *connection, void **s
     request *r = *state;
     if (!r)
         return;
-    if (s->logs_requests)
+    if (s->options.logs_requests)
         log_request(r);
     s->refusals += r->x.status != 0;
     generation_free(r->x.generation);
@@ -235,7 +249,7 @@ bool http_start(server *s, sluice_error *err) {
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request,
         s, MHD_OPTION_LISTEN_SOCKET, s->listener.socket, MHD_OPTION_NOTIFY_COMPLETED, on_completed, s,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEADER_MEMORY, MHD_OPTION_END);
+        (unsigned)IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, MHD_OPTION_END);
     s->listener.socket = -1; /* the daemon closes it */
     return s->daemon || CLI_FAIL(err, "cannot start the HTTP server on %s", s->listener.url);
 }

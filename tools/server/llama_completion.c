@@ -34,13 +34,17 @@ static json_t *whole(generation *g) {
     return make_last_result(g, joined_parts(g, SLUICE_PIECE_TEXT));
 }
 
+static void send_piece(generation *g, const char *text, size_t length) {
+    send_event(g->x, with_news(g, make_result(g, json_stringn(text, length), false)));
+}
+
 static void send_nothing(generation *g) {
-    send_event(g->x, make_result(g, json_string(""), false));
+    send_piece(g, "", 0);
 }
 
 static void extend_part(generation *g, const part *p, const char *text, size_t length) {
     (void)p;
-    send_event(g->x, make_result(g, json_stringn(text, length), false));
+    send_piece(g, text, length);
 }
 
 /* Clients take no tokens from the last event. */
@@ -54,7 +58,7 @@ static const dialect llama = {.whole = whole,
                               .open = send_nothing,
                               .heartbeat = send_nothing,
                               .extend_part = extend_part,
-                              .close = close_stream};
+                              .close = close_stream, .has_news = true};
 
 static generation *open_generation(exchange *x) {
     generation *g = generation_new(x, &llama);

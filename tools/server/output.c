@@ -30,8 +30,18 @@ static int append_dumped(const char *data, size_t length, void *to) {
     return append(to, data, length) ? 0 : -1;
 }
 
+static bool append_text(bytes *to, const char *text) {
+    return append(to, text, strlen(text));
+}
+
+static bool append_json(bytes *to, const json_t *value) {
+    return value && !json_dump_callback(value, append_dumped, to, JSON_COMPACT | JSON_ENCODE_ANY);
+}
+
 void add_json(exchange *x, bytes *to, json_t *value) {
-    had_memory(x, value && !json_dump_callback(value, append_dumped, to, JSON_COMPACT | JSON_ENCODE_ANY));
+    size_t before = to->length;
+    if (!had_memory(x, append_json(to, value)))
+        to->length = before;
     json_decref(value);
 }
 
@@ -48,19 +58,19 @@ void answer(exchange *x, json_t *value) {
 }
 
 void send_text(exchange *x, const char *text) {
-    add_bytes(x, &x->out, text, strlen(text));
+    had_memory(x, append_text(&x->out, text));
 }
 
+/* Whole or not at all, or the client could not read the event that tells it of the failure. */
 void send_event(exchange *x, json_t *value) {
     const char *name = cli_text(value, "type");
-    if (*name) {
-        send_text(x, "event: ");
-        send_text(x, name);
-        send_text(x, "\n");
-    }
-    send_text(x, "data: ");
-    answer(x, value);
-    send_text(x, "\n\n");
+    bytes *out = &x->out;
+    size_t before = out->length;
+    bool ok = (!*name || (append_text(out, "event: ") && append_text(out, name) && append_text(out, "\n"))) &&
+              append_text(out, "data: ") && append_json(out, value) && append_text(out, "\n\n");
+    if (!had_memory(x, ok))
+        out->length = before;
+    json_decref(value);
 }
 
 json_t *json_from_bytes(const char *data, size_t length) {

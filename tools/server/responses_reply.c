@@ -34,8 +34,10 @@ static json_t *item_text(generation *g, const part *p) {
 
 static json_t *describe_content(generation *g, const part *p) {
     json_t *content = json_pack("{ss so}", "type", kind_of(g, p)->content_type, "text", part_text(p));
-    if (p->kind == SLUICE_PIECE_TEXT)
+    if (p->kind == SLUICE_PIECE_TEXT) {
         put(g->x, content, "annotations", json_array());
+        put(g->x, content, "logprobs", json_array());
+    }
     return content;
 }
 
@@ -73,12 +75,22 @@ static json_t *describe_error(const exchange *x) {
                      refusal_message(x));
 }
 
-/* The request's own member, or else the fallback. */
-static json_t *echo(const exchange *x, const char *key, json_t *fallback) {
-    if (!field(x->body, key))
-        return fallback;
-    json_decref(fallback);
-    return json_incref(field(x->body, key));
+/* A response repeats these settings of its request, or else gives their defaults. */
+static json_t *with_settings(generation *g, json_t *response) {
+    const sluice_sampling *sampling = &g->request.sampling;
+    json_t *settings = json_pack("{s[] ss sb sn s{} sf sf sn s{s{ss}} sn}", "tools", "tool_choice", "auto",
+                                 "parallel_tool_calls", true, "instructions", "metadata", "temperature",
+                                 sampling->temperature, "top_p", sampling->top_p, "max_output_tokens", "text",
+                                 "format", "type", "text", "reasoning");
+    had_memory(g->x, settings);
+    const char *key;
+    json_t *fallback;
+    json_object_foreach(settings, key, fallback) {
+        json_t *given = field(g->x->body, key);
+        put(g->x, response, key, json_incref(given ? given : fallback));
+    }
+    json_decref(settings);
+    return response;
 }
 
 static json_t *describe_response(generation *g) {
@@ -91,14 +103,12 @@ static json_t *describe_response(generation *g) {
     json_t *output = json_array();
     for (size_t i = 0; g->is_over && i < g->part_count; i++)
         push(x, output, describe_item(g, part_at(g, i), true));
-    return json_pack("{ss+ ss sI ss sO so so? so? so? so so so sb}", "id", "resp_", g->id, "object",
+    json_t *response = json_pack("{ss+ ss sI ss sO so so? so? so? sb}", "id", "resp_", g->id, "object",
                      "response", "created_at", g->created, "status", status, "model", x->server->name,
                      "output", output, "error", has_failed ? describe_error(x) : NULL, "incomplete_details",
                      g->was_cut ? json_pack("{ss}", "reason", "max_output_tokens") : NULL, "usage",
-                     g->is_over && !has_failed ? describe_usage(g) : NULL, "tools",
-                     echo(x, "tools", json_array()), "tool_choice",
-                     echo(x, "tool_choice", json_string("auto")), "parallel_tool_calls",
-                     echo(x, "parallel_tool_calls", json_true()), "store", false);
+                     g->is_over && !has_failed ? describe_usage(g) : NULL, "store", false);
+    return with_settings(g, response);
 }
 
 /* The event is named response.STEM.STEP, or response.STEP. */

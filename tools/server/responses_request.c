@@ -116,8 +116,7 @@ void handle_responses(exchange *x) {
     conversation c = conversation_open(x);
     read_tools(&c, body);
     read_input(&c);
-    const json_t *named = read_tool_choice(&c);
-    c.tool_name = named ? flat_name(x, field(named, "namespace"), named) : NULL;
+    read_tool_choice(&c);
     c.schema = read_schema(x, field_of(x, field(body, "text"), "format", JSON_OBJECT));
     set_effort(&c, field_of(x, field(body, "reasoning"), "effort", JSON_STRING));
     conversation_close(&c, &g->turn);

@@ -11,8 +11,14 @@ typedef struct {
     bool needs_no_key;
 } route;
 
-/* routes.c: NULL after a refusal. */
-const route *find_route(exchange *x, const char *method, const char *path);
+/* routes.c: NULL if there is none. */
+const route *find_route(const server *s, const char *path);
+/* Refuses unless there is a route, and it takes the method. */
+void check_route(exchange *x, const route *r, const char *method);
+
+/* page.c */
+bool is_page_file(const char *path);
+void handle_page(exchange *x);
 
 /* chat_request.c, completions.c */
 void handle_chat_completions(exchange *x);
@@ -37,6 +43,7 @@ void handle_health(exchange *x);
 void handle_models(exchange *x);
 void handle_model(exchange *x);
 void handle_props(exchange *x);
+void handle_plan(exchange *x);
 void handle_metrics(exchange *x);
 
 #endif

@@ -34,12 +34,12 @@ static bool open_model(server *s, sluice_error *err) {
     return s->name || CLI_FAIL(err, "out of memory");
 }
 
-server *server_start(const sluice_config *config, bool logs_requests, sluice_error *err) {
+server *server_start(const sluice_config *config, server_options options, sluice_error *err) {
     server *s = cli_allocate(1, sizeof *s, err);
     if (!s)
         return NULL;
     s->config = config;
-    s->logs_requests = logs_requests;
+    s->options = options;
     s->started = time(NULL);
     /* The address comes first, so that a wrong one is reported before a long load. */
     if (listener_bind(&s->listener, config, err) && open_model(s, err) &&

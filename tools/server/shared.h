@@ -10,6 +10,7 @@
 
 /* docs/server.md states these. */
 enum {
+    MOST_HEADER_KIB = 64,
     MOST_BODY_MIB = 32,
     MOST_HELD_MIB = 512, /* for the bodies of all requests together */
     MOST_NESTING = 128,
@@ -32,7 +33,7 @@ typedef struct {
 
 struct server {
     const sluice_config *config;
-    bool logs_requests;
+    server_options options;
     listener listener;
     struct MHD_Daemon *daemon;
 

@@ -28,7 +28,7 @@ static json_t *describe_model(const server *s) {
 
 void handle_models(exchange *x) {
     answer(x,
-           json_pack("{ss s[o] sb}", "object", "list", "data", describe_model(x->server), "has_more", false));
+           json_pack("{ss s[o] sb sO sO}", "object", "list", "data", describe_model(x->server), "has_more", false, "first_id", x->server->name, "last_id", x->server->name));
 }
 
 void handle_model(exchange *x) {
@@ -48,3 +48,10 @@ void handle_props(exchange *x) {
                         false, "audio", false, "build_info", "sluice ", sluice_version()));
 }
 
+void handle_plan(exchange *x) {
+    sluice_error err;
+    char *report = sluice_service_plan_report(x->server->service, &err);
+    if (had_memory(x, report))
+        send_text(x, report);
+    sluice_free(report);
+}
