@@ -17,7 +17,9 @@ build=(ca-certificates cmake gcc libc6-dev make pkg-config "$curl" libedit-dev l
 build+=(dpkg-dev file) # for cpack
 test=(g++ libcriterion-dev libsimde-dev python3-venv)
 test+=(mandoc systemd) # to check the man page and the unit
-lint=(clang-format-14 clang-tidy-14 git)
+# For the page. Ubuntu has Chromium only as a snap, so there that suite is disabled.
+if grep -qsx ID=debian /etc/os-release; then test+=(chromium chromium-driver); fi
+lint=(clang-format-14 clang-tidy-14 eslint git)
 if [[ $(uname -m) != aarch64 ]]; then lint+=(g++-aarch64-linux-gnu); fi
 
 case ${1:-build} in

@@ -110,7 +110,7 @@ class Browser:
         self.command(self.element(":focus") + "/value", text=keys)
 
     def complaints(self):
-        """The console's errors since the last call: exceptions, failed requests and breaches of the policy."""
+        """The console's new errors: exceptions, failed requests and breaches of the policy."""
         return [
             line["message"] for line in self.command("/se/log", type="browser") if line["level"] == "SEVERE"
         ]

@@ -113,12 +113,11 @@ def test_text_stays_text_and_nothing_comes_from_elsewhere(browser, server):
     assert loaded and all(url.startswith(server.url + "/") for url in loaded) and not browser.complaints()
     # The same server by another name is elsewhere, and the policy stops the page from going there.
     script = """
-        const breached = [];
-        document.addEventListener("securitypolicyviolation", (event) => breached.push(event.effectiveDirective));
-        window.breached = breached;
-        fetch(arguments[0], {}).catch(() => {});
-        document.body.append(Object.assign(new Image(), {src: arguments[0]}));
-        document.head.append(Object.assign(document.createElement("link"), {rel: "stylesheet", href: arguments[0]}));
+        const url = arguments[0], breached = window.breached = [];
+        addEventListener("securitypolicyviolation", (event) => breached.push(event.effectiveDirective));
+        fetch(url, {}).catch(() => {});
+        document.body.append(Object.assign(new Image(), {src: url}));
+        document.head.append(Object.assign(document.createElement("link"), {rel: "stylesheet", href: url}));
         setTimeout(() => { try { document.body.innerHTML = "<b>"; } catch {} });"""
     browser.run(script, f"http://{FOREIGN}:{server.port}/health")
     expected = {"connect-src", "img-src", "style-src-elem", "require-trusted-types-for"}
@@ -243,7 +242,7 @@ def test_the_placement_and_the_expert_cache_of_simulated_gpus(browser, tmp_path)
         eventually(lambda: not own.metrics()["requests_processing"])
         metrics = own.metrics()
         picks = [metrics[f"expert_picks_{kind}_total"] for kind in ["cached", "streamed", "cpu"]]
-        # Each token picks two experts in each of eight layers, and at most two in the one with pinned experts.
+        # Each token picks two experts in each of eight layers, and at most two where some are pinned.
         tokens = metrics["prompt_tokens_total"] + metrics["tokens_predicted_total"] - 1
         assert 16 * tokens <= sum(picks) <= 18 * tokens and 0 < picks[0] < sum(picks)
         eventually(lambda: browser.text("#hit-rate") == f"{100 * picks[0] / sum(picks):.1f}%")
