@@ -59,7 +59,7 @@ bool profile_save_trace(const json_t *trace, const char *path, sluice_error *err
     const char *folder = getenv("TMPDIR");
     snprintf(made, sizeof made, "%s/sluice-trace-XXXXXX.json", folder && *folder ? folder : P_tmpdir);
     int fd = path ? -1 : mkstemps(made, strlen(".json"));
- FILE *file = path ? fopen(path, "we") : fd < 0 ? NULL : fdopen(fd, "w");
+    FILE *file = path ? fopen(path, "we") : fd < 0 ? NULL : fdopen(fd, "w");
     path = path ? path : made;
     bool written = file && !json_dumpf(trace, file, JSON_COMPACT);
     if (!file || fclose(file) || !written)

@@ -35,7 +35,6 @@ static chain_value *value_of(chain *c, const sluice_tensor *tensor) {
     return v;
 }
 
-
 /* `ops` get the shape of their scratch. */
 static bool ask(const chain *c, const rig *r, sluice_op *ops, sluice_error *why_not) {
     for (const chain_value *v = c->values; v < c->values + c->value_count; v++)

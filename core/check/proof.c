@@ -34,7 +34,6 @@ void proof_add(proof *p, const sluice_op *op) {
     }
 }
 
-
 static bool put_cases(rig *r, const kernel_kind *kernel, tally *t, sluice_error *err) {
     const suite *cases = suite_for(kernel->op);
     const format_info *format = cases->has_weights ? format_find(kernel->format) : NULL;
@@ -77,8 +76,11 @@ static bool refuse(const examination *e, const tally *t, sluice_error *err) {
 static bool examine(examination *e, const kernel_kind *kernel, sluice_error *err) {
     const char *what = kernel ? op_describe(kernel->op)->name : "copies";
     char passed = 1;
- sluice_error ignored;
- const char *key = e->fingerprint ? arena_printf(&e->memory, &ignored, "proof %s\n%s %u %u", e->fingerprint, what, kernel ? kernel->format : 0, kernel ? kernel->head_size : 0) : NULL;
+    sluice_error ignored;
+    const char *key = e->fingerprint
+                          ? arena_printf(&e->memory, &ignored, "proof %s\n%s %u %u", e->fingerprint, what,
+                                         kernel ? kernel->format : 0, kernel ? kernel->head_size : 0)
+                          : NULL;
     if (key && memo_recall(key, &passed, sizeof passed))
         return true;
     if (!e->rig.link) {
@@ -105,6 +107,6 @@ bool device_prove(const device_set *set, const device *d, const proof *p, sluice
     for (size_t i = 0; ok && i < p->count; i++)
         ok = examine(&e, &p->kernels[i], err);
     rig_close(&e.rig);
-arena_free(&e.memory);
+    arena_free(&e.memory);
     return ok;
 }

@@ -33,5 +33,8 @@ const char *device_fingerprint(arena *memory, const device *d) {
     struct stat file;
     if (stat(d->plugin_path, &file))
         return NULL;
-    return arena_printf(memory, &ignored, "%s\n%s %jd %jd %jd.%ld\n%s\n%s\n%s", sluice_version(), d->plugin_path, (intmax_t)file.st_ino, (intmax_t)file.st_size, (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec, d->info.name, d->info.description, d->variant ? d->variant : "");
+    return arena_printf(memory, &ignored, "%s\n%s %jd %jd %jd.%ld\n%s\n%s\n%s", sluice_version(),
+                        d->plugin_path, (intmax_t)file.st_ino, (intmax_t)file.st_size,
+                        (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec, d->info.name,
+                        d->info.description, d->variant ? d->variant : "");
 }

@@ -20,10 +20,11 @@ typedef struct {
 
 typedef bool trial(const link_bench *b, sluice_error *err);
 
-
 /* Not through link_write, whose own copy on the host would be timed too. */
 static bool upload(const link_bench *b, sluice_error *err) {
- return link_queue_copy(b->link, SLUICE_QUEUE_TRANSFER, (place){b->upload.to, 0}, (place){b->upload.from, 0}, b->upload.bytes, err) && link_finish(b->link, SLUICE_QUEUE_TRANSFER, err);
+    return link_queue_copy(b->link, SLUICE_QUEUE_TRANSFER, (place){b->upload.to, 0},
+                           (place){b->upload.from, 0}, b->upload.bytes, err) &&
+           link_finish(b->link, SLUICE_QUEUE_TRANSFER, err);
 }
 
 static bool round_trip(const link_bench *b, sluice_error *err) {

@@ -10,7 +10,9 @@
 static const char *memo_key(arena *memory, const device_set *set, const device *d) {
     sluice_error ignored;
     const char *fingerprint = device_fingerprint(memory, d);
-    return fingerprint ? arena_printf(memory, &ignored, "rates %s\n%d %d", fingerprint, devices_threads(set, false), devices_threads(set, true)) : NULL;
+    return fingerprint ? arena_printf(memory, &ignored, "rates %s\n%d %d", fingerprint,
+                                      devices_threads(set, false), devices_threads(set, true))
+                       : NULL;
 }
 
 static bool measure(device_set *set, const device *d, device_rates *out, sluice_error *err) {

@@ -17,8 +17,7 @@ static bool record(graph_node *first, uint32_t sequences, buffer *ops, sluice_er
     void **recording = &first->recordings->each[sequences - 1];
     *recording =
         d->replay->record(d->handle, (const sluice_op *)ops->data, ops->size / sizeof(sluice_op), &fault);
-    return *recording ||
-           device_failed(d, "record a step", &fault, err);
+    return *recording || device_failed(d, "record a step", &fault, err);
 }
 
 bool replay_record(graph *g, sluice_error *err) {
@@ -61,6 +60,5 @@ void *replay_find(const pass *p, const graph_node *node) {
 bool replay_run(const graph_node *node, void *recording, sluice_error *err) {
     const device *d = node->site->device;
     sluice_fault fault = {0};
-    return d->replay->replay(d->handle, recording, &fault) ||
-           device_failed(d, "run a step", &fault, err);
+    return d->replay->replay(d->handle, recording, &fault) || device_failed(d, "run a step", &fault, err);
 }

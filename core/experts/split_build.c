@@ -7,7 +7,6 @@
 
 enum { PIECE_ALIGNMENT = 256 };
 
-
 /* An expert is a matrix of each stack of weights, and a row of each stack of biases. */
 static size_t expert_axis(size_t piece) {
     return piece < EXPERT_PIECES / 2 ? 2 : 1;
@@ -16,7 +15,7 @@ static size_t expert_axis(size_t piece) {
 /* Returns the bytes of a slot. */
 static uint64_t find_pieces(sluice_experts_op op, expert_piece pieces[EXPERT_PIECES]) {
     sluice_tensor *stacks[EXPERT_PIECES] = EXPERT_STACKS(&op);
-uint64_t offset = 0;
+    uint64_t offset = 0;
     for (size_t i = 0; i < EXPERT_PIECES; i++) {
         sluice_tensor one = *stacks[i];
         one.shape[expert_axis(i)] = 1;

@@ -8,18 +8,17 @@ bool pass_run_op(pass *p, const graph_node *node, const sluice_op *op, double sh
            profile_end(p->profile, &a, err);
 }
 
-
 static bool run_copy(pass *p, const graph_node *node, sluice_error *err) {
     uint64_t bytes = graph_bytes(node->from, p->size);
     place from = node->from->places[p->lane], to = node->to->places[p->lane];
     activity a = {node->site, node->from->home ? ACTIVITY_FETCH : ACTIVITY_SEND, node->layer,
                   .amount = (double)bytes};
     device_link *link = node->site->link;
-    return !bytes ||
-           (profile_begin(p->profile, &a, err) &&
-            (node->from->home ? link_read(link, place_address(to), from, bytes, err)
-                              : link_write(link, SLUICE_QUEUE_COMPUTE, to, place_address(from), bytes, err)) &&
-            profile_end(p->profile, &a, err));
+    return !bytes || (profile_begin(p->profile, &a, err) &&
+                      (node->from->home
+                           ? link_read(link, place_address(to), from, bytes, err)
+                           : link_write(link, SLUICE_QUEUE_COMPUTE, to, place_address(from), bytes, err)) &&
+                      profile_end(p->profile, &a, err));
 }
 
 bool pass_run(pass *p, const graph_node *node, sluice_error *err) {

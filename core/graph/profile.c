@@ -23,7 +23,6 @@ static bool is_queued(const activity *a) {
     return a->site->device->queues && a->kind != ACTIVITY_WAIT;
 }
 
-
 static bool record(profile *p, const activity *a, sluice_error *err) {
     profile_line *line = &p->lines[(a->site - p->sites) * ACTIVITIES + a->kind];
     line->calls++;

@@ -54,12 +54,12 @@ static json_t *describe_trace(const profile *p) {
     for (size_t i = 0; i < p->trace.size / sizeof *all; i++) {
         const activity *a = &all[i];
         if (a->end > 0)
-            report_append(&events, json_pack("{ss ss si si sI sI s{si}}", "ph", "X", "name",
-                                             activity_name(a->kind), "pid", (int)(a->site - p->sites), "tid",
-                                             a->kind == ACTIVITY_WAIT ? SLUICE_QUEUES : (int)activity_queue(a),
-                                             "ts", microseconds(a->begin), "dur",
-                                             microseconds(a->end) - microseconds(a->begin), "args", "layer",
-                                             a->layer));
+            report_append(
+                &events, json_pack("{ss ss si si sI sI s{si}}", "ph", "X", "name", activity_name(a->kind),
+                                   "pid", (int)(a->site - p->sites), "tid",
+                                   a->kind == ACTIVITY_WAIT ? SLUICE_QUEUES : (int)activity_queue(a), "ts",
+                                   microseconds(a->begin), "dur",
+                                   microseconds(a->end) - microseconds(a->begin), "args", "layer", a->layer));
     }
     return events;
 }

@@ -24,7 +24,6 @@ static bool check_format(const sluice_tensor *tensor, const char *name, uint32_t
     return true;
 }
 
-
 bool operand_check(const sluice_tensor *tensor, const char *name, uint32_t format, uint64_t width,
                    uint64_t rows, uint64_t matrices, sluice_error *err) {
     const uint32_t *shape = tensor->shape;
