@@ -2,7 +2,7 @@
 #include <sluice_service.h>
 #include <stdio.h>
 
-static const char json[] = "{\"messages\": [{\"role\": \"user\", \"content\": \"Where is the Louvre?\"}]}";
+static const char json[] = "{\"messages\": [{\"role\": \"user\", \"content\": \"Name France's capital\"}]}";
 
 int main(int argc, char **argv) {
     sluice_error err = {"usage: stream MODEL"};

@@ -36,8 +36,10 @@ static int run_parsed(cli_call *call, sluice_error *err) {
         return CLI_SUCCESS;
     }
     if (call->operand_count > command->most_operands) {
-        CLI_FAIL(err, "unexpected argument '%.100s'; see `sluice %s --help`",
-                 call->operands[command->most_operands], command->name);
+        CLI_FAIL(err, "unexpected argument '%.100s'; %ssee `sluice %s --help`",
+                 call->operands[command->most_operands],
+                 command->purposes & SLUICE_FOR_MODEL ? "a model goes after -m, and a text in quotes; " : "",
+                 command->name);
         return CLI_USAGE;
     }
     if (call->operand_count < command->least_operands) {

@@ -100,6 +100,8 @@ static bool explain_missing(const plugin_list *plugins, sluice_error *err) {
     for (const plugin *p = plugins->first; p; p = p->next)
         if (p->skipped)
             error_set(err, "%s; %s was skipped: %s", err->message, p->path, p->skipped);
+    if (plugins->first && !plugins->first->next)
+        error_set(err, "%s; no other backend is built or installed, see docs/install.md", err->message);
     return false;
 }
 

@@ -177,7 +177,7 @@ def test_a_llama_cpp_command_line_becomes_a_config(ini):
         ("run -ngll 3", "nearest is -ngl"),
         ("run -temp 3", "nearest is --temp"),
         ("run --port 3", "means nothing to `sluice run`"),
-        ("run hello", "unexpected argument 'hello'"),
+        ("run hello", "unexpected argument 'hello'; a model goes after -m"),
         ("run -m", "-m needs a value"),
         ("run --raw=1", "takes no value"),
         ("run -c many", "-c: expected a whole number"),

@@ -65,6 +65,11 @@ def test_a_model_answers_with_nothing_of_the_checkout(prefix, tmp_path):
     assert len(loaded) == 2 and all(path.startswith(str(prefix)) for path in loaded)
 
 
+def test_asking_for_a_gpu_says_that_its_backend_is_missing(prefix):
+    done = call(prefix / "bin/sluice", "devices", "--device", "vulkan0", status=1)
+    assert "no other backend is built or installed" in done.stderr
+
+
 def test_the_example_builds_and_streams_a_reply(prefix, tmp_path):
     source = prefix / "share/doc/sluice/examples"
     assert len((source / "stream.c").read_text().splitlines()) <= 40
