@@ -32,6 +32,12 @@ typedef struct {
     };
 } input_block;
 
+/* Its even and its odd codes as 16-bit numbers, for a format whose tiles need them. */
+typedef struct {
+    _Alignas(32) int16_t words[2][STRETCH / 2];
+    float scales[STRETCH / CHUNK];
+} wide_block;
+
 /* outputs[t][column + r] = weights[r] . inputs[t], for r below `rows` and t below `tokens`. */
 typedef struct {
     const uint8_t *weights;
@@ -49,6 +55,7 @@ typedef struct {
     /* Float formats: to F32. */
     void (*widen)(const void *row, float *out, size_t count);
     /* Block formats: activations to input_blocks. */
+    size_t stretch_bytes; /* what `prepare` writes for each stretch */
     void (*prepare)(const float *x, size_t count, input_block *out);
     /* The product for any number of tokens. A float format that has none goes to OpenBLAS. */
     void (*multiply)(const product *p);

@@ -7,9 +7,6 @@
 
 #include "templates/vector.h"
 
-typedef uint16_t unsigned_words __attribute__((vector_size(4 * LANES)));
-typedef int16_t signed_words __attribute__((vector_size(4 * LANES)));
-
 KERNEL_FN vf max_floats(vf a, vf b) {
     return choose(a > b, a, b);
 }

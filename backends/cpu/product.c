@@ -27,7 +27,7 @@ operand operand_plan(const cpu_device *cpu, const sluice_tensor *weights, const 
         o.stride = x->stride[0];
         return o;
     }
-    o.stride = howmany(o.width, STRETCH) * sizeof(input_block);
+    o.stride = howmany(o.width, STRETCH) * o.format->stretch_bytes;
     while (earlier_count && earlier[earlier_count - 1].format != o.format)
         earlier_count--;
     o.borrowed = earlier_count;

@@ -240,11 +240,12 @@ KERNEL_FN void multiply_panel(tile_shape s, const panel_job *job, const product 
 KERNEL_FN void pack_band(traits f, panel_job *job, const uint8_t *weights, size_t stride,
                          const uint8_t *ahead) {
     const int blocks = job->depth / f.block;
+    fetcher fetching = {ahead, (size_t)chunk_share(f)};
     NO_UNROLL
-    for (uint32_t i = 0; i < howmany(job->rows, PANEL_ROWS); i++, ahead += PANEL_ROWS * blocks * f.bytes) {
+    for (uint32_t i = 0; i < howmany(job->rows, PANEL_ROWS); i++) {
         pack_panel(f, &job->panels[i], weights + i * PANEL_ROWS * stride, stride,
                    MIN(PANEL_ROWS, job->rows - i * PANEL_ROWS), job->first_stretch * (STRETCH / f.block),
-                   blocks, ahead);
+                   blocks, &fetching);
         spread_factors(f.shape, &job->panels[i], job->depth, job->factors[i]);
     }
 }

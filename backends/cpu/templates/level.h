@@ -18,7 +18,7 @@
 #include "templates/attend_one.h"
 /* clang-format on */
 
-enum { READ_AHEAD = 4096, FLOAT_DOT_TOKENS = 6, DOT_PRODUCTS = roundup(MAX(DOT_ROWS, DOT_TOKENS), 2) };
+enum { READ_AHEAD = 4096, FLOAT_DOT_TOKENS = 64, DOT_PRODUCTS = roundup(MAX(DOT_ROWS, DOT_TOKENS), 2) };
 
 /* Product i is of row i % rows and token i / rows. */
 typedef struct {
@@ -58,10 +58,9 @@ KERNEL_FN void dot_tiles(traits f, dot_tile tile, const product *p) {
     }
 }
 
-/* Small blocks pay for a float product in every chunk, and for codebooks the panel is as good. Q8_0's panel
- * takes two planes, which makes it slower still. */
+/* For small blocks and codebooks, the panel is quicker from two tokens on, unless it is a wide one. */
 KERNEL_FN int dot_tokens(traits f) {
-    int worthwhile = f.block == STRETCH && f.unpack_chunk ? 4 : f.id == FORMAT_Q8_0 ? 3 : 1;
+    int worthwhile = (f.block == STRETCH && f.unpack_chunk) || f.id == FORMAT_Q8_0 || f.shape.wide ? 4 : 1;
     return MIN(worthwhile, DOT_TOKENS);
 }
 
@@ -89,11 +88,13 @@ BLOCK_FORMATS(BLOCK_KERNELS)
 #define LIST_FLOAT(name, NAME, id, bytes) \
     k->formats[id] = (format_kernels){    \
         .weight_bytes = (bytes), .widen = widen_##name, .dot = dot_##name, .dot_tokens = FLOAT_DOT_TOKENS};
-#define LIST_BLOCK(name, NAME, id, ...)                            \
-    k->formats[id] = (format_kernels){.prepare = prepare_##name,   \
-                                      .multiply = multiply_##name, \
-                                      .dot = dot_##name,           \
-                                      .dot_tokens = (uint32_t)dot_tokens(name##_traits)};
+#define LIST_BLOCK(name, NAME, id, ...)                                                           \
+    k->formats[id] =                                                                              \
+        (format_kernels){.stretch_bytes = sizeof(input_block) + name##_wide * sizeof(wide_block), \
+                         .prepare = prepare_##name,                                               \
+                         .multiply = multiply_##name,                                             \
+                         .dot = dot_##name,                                                       \
+                         .dot_tokens = (uint32_t)dot_tokens(name##_traits)};
 
 static void fill_kernels(cpu_kernels *k) {
     FLOAT_FORMATS(LIST_FLOAT)

@@ -4,15 +4,43 @@
 /* One panel's part of a product. */
 typedef struct {
     panel weights;
-    size_t first_stretch, column;
-    int spans;
+    size_t input_offset, column;
+    int depth;
+    fetcher ahead; /* its pace is for each group of each tile */
     uint32_t rows;
     bool add;
 } panel_job;
 
-/* One plane of one run of weights, times the codes at `x[t] + at`, for each token. */
+/* The most that a tile fetches during one group. */
+KERNEL_FN int group_fetch(tile_shape s) {
+    return LANES * s.group * (1 + s.wide);
+}
+
+/* What a tile fetches as it goes. With few tokens that is much of the next panel's weights. With many, the
+ * weights can come slowly, but the next tile's inputs are far off in the caches. */
+enum { MANY_TOKENS = 96 };
+typedef struct {
+    fetcher weights;
+    const void *const *inputs; /* NULL for few tokens */
+    size_t offset;
+} tile_fetcher;
+
+KERNEL_FN void fetch_for_group(tile_shape s, int tokens, tile_fetcher *ahead) {
+    __asm__("" : "+r"(ahead->inputs)); /* or the compiler would keep each one's address in a register */
+    if (!ahead->inputs) {
+        fetch_some(&ahead->weights, group_fetch(s));
+        return;
+    }
+    fetch_some(&ahead->weights, CACHE_LINE);
+    UNROLL
+    for (int t = 0; t < tokens; t++)
+        __builtin_prefetch((const char *)ahead->inputs[t] + ahead->offset);
+    ahead->offset += (s.wide ? sizeof(wide_block) : sizeof(input_block)) * s.group / STRETCH;
+}
+
+/* One run of weights, times the codes at `x[t] + at`, for each token. */
 KERNEL_FN void multiply_run(tile_shape s, int tokens, vi sums[][2], const vi (*codes)[2],
-                            const input_block *const *x, int at, bool centred) {
+                            const input_block *const *x, int at) {
     UNROLL
     for (int step = 0; step < s.run / 4; step++) {
         vi weights[2] = {codes[step][0], codes[step][1]};
@@ -20,7 +48,7 @@ KERNEL_FN void multiply_run(tile_shape s, int tokens, vi sums[][2], const vi (*c
         for (int t = 0; t < tokens; t++) {
             vi four = splat_word(x[t]->codes + at + 4 * step);
 #if PAIRED_SUMS
-            if (!step && !centred) {
+            if (!step && !s.centred) {
                 sums[t][0] = byte_products(weights[0], four);
                 sums[t][1] = byte_products(weights[1], four);
                 continue;
@@ -28,7 +56,7 @@ KERNEL_FN void multiply_run(tile_shape s, int tokens, vi sums[][2], const vi (*c
 #endif
             if (!step)
                 sums[t][0] = sums[t][1] = splat_int(
-                    centred ? (s.run == SHORT_RUN ? x[t]->short_starts : x[t]->starts)[at / s.run] : 0);
+                    s.centred ? (s.run == SHORT_RUN ? x[t]->short_starts : x[t]->starts)[at / s.run] : 0);
             add_byte_products(sums[t], weights, four);
         }
     }
@@ -41,22 +69,18 @@ KERNEL_FN scaled_sum add_scaled(tile_shape s, scaled_sum total, vi sum, vi subsc
     return total + scaled(sum, subscale);
 }
 
-/* Adds one group of the panel to the totals. Its parts are planes or runs, as no shape has several of both.
- */
+/* Adds one group of the panel to the totals. */
 KERNEL_FN void multiply_group(tile_shape s, int tokens, scaled_sum totals[][2], const panel *w, int group,
-                              const input_block *const *x, int at) {
-    const int parts = s.planes * s.group / s.run;
+                              const input_block *const *x, int at, tile_fetcher *ahead) {
+    const int parts = s.group / s.run;
+    fetch_for_group(s, tokens, ahead);
     UNROLL
     for (int part = 0; part < parts; part++) {
-        const int plane = part % s.planes;
         vi sums[TILE_TOKENS][2];
-        multiply_run(s, tokens, sums, w->codes + (group * parts + part) * (s.run / 4), x,
-                     at + part / s.planes * s.run, !plane && s.centred);
+        multiply_run(s, tokens, sums, w->codes + (group * parts + part) * (s.run / 4), x, at + part * s.run);
         UNROLL
         for (int half = 0; half < 2; half++) {
             vi subscale = s.group < s.span ? w->subscales[group][half] : as_subscale(splat_int(1));
-            if (plane + 1 < s.planes)
-                subscale = times_sixteen(subscale);
             UNROLL
             for (int t = 0; t < tokens; t++) {
                 totals[t][half] = add_scaled(s, totals[t][half], sums[t][half], subscale);
@@ -70,7 +94,7 @@ KERNEL_FN void multiply_group(tile_shape s, int tokens, scaled_sum totals[][2], 
 
 /* Adds one span to the results. It starts at value `at` of the tokens' input blocks `x`. */
 KERNEL_FN void multiply_span(tile_shape s, int tokens, vf results[][2], const panel *w, int span,
-                             const input_block *const *x, int at) {
+                             const input_block *const *x, int at, tile_fetcher *ahead) {
     const int groups = s.span / s.group;
     scaled_sum totals[TILE_TOKENS][2];
     UNROLL
@@ -79,11 +103,11 @@ KERNEL_FN void multiply_span(tile_shape s, int tokens, vf results[][2], const pa
     if (s.span == CHUNK) {
         UNROLL
         for (int g = 0; g < groups; g++)
-            multiply_group(s, tokens, totals, w, span * groups + g, x, at + g * s.group);
+            multiply_group(s, tokens, totals, w, span * groups + g, x, at + g * s.group, ahead);
     } else {
         NO_UNROLL
         for (int g = 0; g < groups; g++)
-            multiply_group(s, tokens, totals, w, span * groups + g, x, at + g * s.group);
+            multiply_group(s, tokens, totals, w, span * groups + g, x, at + g * s.group, ahead);
     }
     vf sums[TILE_TOKENS][2];
     UNROLL
@@ -111,27 +135,39 @@ KERNEL_FN void multiply_span(tile_shape s, int tokens, vf results[][2], const pa
     }
 }
 
-KERNEL_FN void multiply_tile(tile_shape s, int tokens, const panel_job *job, const void *const *inputs,
-                             float *const *outputs) {
-    const int stretch_spans = STRETCH / s.span;
+KERNEL_FN void multiply_spans(tile_shape s, int tokens, vf results[][2], const panel_job *job,
+                              const void *const *inputs, tile_fetcher *ahead) {
+    const int stretch_spans = STRETCH / s.span, all = job->depth / s.span;
     const input_block *x[TILE_TOKENS];
-    vf results[TILE_TOKENS][2];
     UNROLL
-    for (int t = 0; t < tokens; t++) {
-        x[t] = (const input_block *)inputs[t] + job->first_stretch;
-        results[t][0] = results[t][1] = (vf){0};
-        __builtin_prefetch(outputs[t] + job->column);
-        __builtin_prefetch(outputs[t] + job->column + PANEL_ROWS - 1);
-    }
-    for (int first = 0; first < job->spans; first += stretch_spans) {
-        const int spans = stretch_spans == 1 ? 1 : MIN(stretch_spans, job->spans - first);
+    for (int t = 0; t < tokens; t++)
+        x[t] = (const input_block *)((const char *)inputs[t] + job->input_offset);
+    for (int first = 0; first < all; first += stretch_spans) {
+        const int spans = stretch_spans == 1 ? 1 : MIN(stretch_spans, all - first);
         NO_UNROLL
         for (int i = 0; i < spans; i++)
-            multiply_span(s, tokens, results, &job->weights, first + i, x, i * s.span);
+            multiply_span(s, tokens, results, &job->weights, first + i, x, i * s.span, ahead);
         UNROLL
         for (int t = 0; t < tokens; t++)
             x[t]++;
     }
+}
+
+#include "templates/wide.h"
+
+KERNEL_FN void multiply_tile(tile_shape s, int tokens, const panel_job *job, const void *const *inputs,
+                             float *const *outputs, tile_fetcher *ahead) {
+    vf results[TILE_TOKENS][2];
+    UNROLL
+    for (int t = 0; t < tokens; t++) {
+        results[t][0] = results[t][1] = (vf){0};
+        __builtin_prefetch(outputs[t] + job->column);
+        __builtin_prefetch(outputs[t] + job->column + PANEL_ROWS - 1);
+    }
+    if (s.wide)
+        multiply_wide(s, tokens, results, job, inputs, ahead);
+    else
+        multiply_spans(s, tokens, results, job, inputs, ahead);
     for (int t = 0; t < tokens; t++)
         for (uint32_t row = 0; row < job->rows; row += LANES) {
             float *out = outputs[t] + job->column + row;
@@ -142,12 +178,16 @@ KERNEL_FN void multiply_tile(tile_shape s, int tokens, const panel_job *job, con
 
 /* Tiles of nearly equal size, since a tile of one or two tokens is slow. */
 KERNEL_FN void multiply_panel(tile_shape s, const panel_job *job, const product *p) {
+    tile_fetcher ahead = {job->ahead, NULL, 0};
     for (uint32_t done = 0, tiles = howmany(p->tokens, TILE_TOKENS); tiles; tiles--) {
         uint32_t tokens = howmany(p->tokens - done, tiles);
+        if (p->tokens >= MANY_TOKENS)
+            ahead.inputs = p->inputs + MIN(done + tokens, p->tokens - tokens);
+        ahead.offset = job->input_offset;
         UNROLL
         for (int size = TILE_TOKENS; size; size--) {
             if (tokens == (uint32_t)size)
-                multiply_tile(s, size, job, p->inputs + done, p->outputs + done);
+                multiply_tile(s, size, job, p->inputs + done, p->outputs + done, &ahead);
         }
         done += tokens;
     }
@@ -155,23 +195,35 @@ KERNEL_FN void multiply_panel(tile_shape s, const panel_job *job, const product 
 
 #include "templates/shapes.h"
 
+/* The next panel's weights are fetched at an even rate through unpacking, which takes about as long as
+ * PACK_TOKENS tokens, and the tiles. Returns the paces of the two. */
+KERNEL_FN void share_fetching(traits f, uint32_t tokens, size_t *packing, size_t *tile) {
+    enum { PACK_TOKENS = 2 };
+    const size_t turns = howmany(tokens, TILE_TOKENS) * (CHUNK / f.shape.group), bytes = chunk_share(f);
+    *tile = MIN(howmany(2 * bytes * tokens / (tokens + PACK_TOKENS), turns), (size_t)group_fetch(f.shape));
+    *packing = bytes - MIN(bytes, *tile * turns / 2);
+}
+
 KERNEL_FN void multiply_blocks(traits f, panel_kernel *kernel, const product *p) {
     uint32_t depth = roundup(howmany(p->width, howmany(p->width, panel_depth(f))), STRETCH);
     _Alignas(CACHE_LINE) panel_job job;
+    fetcher ahead;
+    share_fetching(f, p->tokens, &ahead.pace, &job.ahead.pace);
     for (uint32_t row = 0; row < p->rows; row += PANEL_ROWS) {
         const uint8_t *weights = p->weights + row * p->stride;
-        const uint8_t *ahead =
+        const uint8_t *next =
             row + PANEL_ROWS < p->rows || !p->next ? weights + PANEL_ROWS * p->stride : p->next;
         job.rows = MIN(PANEL_ROWS, p->rows - row);
         job.column = p->column + row;
         for (uint32_t at = 0; at < p->width; at += depth) {
             size_t first = at / f.block;
-            int count = (int)MIN(depth, p->width - at);
-            job.first_stretch = at / STRETCH;
-            job.spans = count / f.shape.span;
+            job.depth = (int)MIN(depth, p->width - at);
+            job.input_offset = f.shape.wide ? wide_offset(p->width, at) : at / STRETCH * sizeof(input_block);
+
             job.add = p->add || at;
-            pack_panel(f, &job.weights, weights, p->stride, job.rows, first, count / f.block,
-                       ahead + first * f.bytes * PANEL_ROWS);
+            ahead.next = next + first * f.bytes * PANEL_ROWS;
+            pack_panel(f, &job.weights, weights, p->stride, job.rows, first, job.depth / f.block, &ahead);
+            job.ahead.next = ahead.next;
             kernel(&job, p);
         }
     }

@@ -29,6 +29,25 @@ KERNEL_FN void quantise_chunk(traits f, const float *x, float inverse, float sca
     }
 }
 
+/* Where the wide form of a token's stretch at `at` lies: after all its input blocks. */
+KERNEL_FN size_t wide_offset(size_t width, size_t at) {
+    return howmany(width, STRETCH) * sizeof(input_block) + at / STRETCH * sizeof(wide_block);
+}
+
+KERNEL_FN void widen_stretch(const input_block *x, wide_block *out) {
+    UNROLL
+    for (size_t at = 0; at < STRETCH; at += sizeof(vi)) {
+        vi codes;
+        memcpy(&codes, x->codes + at, sizeof codes);
+        UNROLL
+        for (int odd = 0; odd < 2; odd++) {
+            signed_words words = alternate_bytes(codes, odd);
+            memcpy(out->words[odd] + at / 2, &words, sizeof words);
+        }
+    }
+    memcpy(out->scales, x->scales, sizeof out->scales);
+}
+
 KERNEL_FN void quantise_row(traits f, const float *x, size_t count, input_block *out) {
     const int span = f.shape.span;
     if (count % STRETCH)
@@ -48,4 +67,6 @@ KERNEL_FN void quantise_row(traits f, const float *x, size_t count, input_block 
         for (int i = 0; i < span; i += CHUNK)
             quantise_chunk(f, x + first + i, inverse, scale, block, at + i);
     }
+    for (size_t at = 0; f.shape.wide && at < count; at += STRETCH)
+        widen_stretch(&out[at / STRETCH], (wide_block *)((char *)out + wide_offset(count, at)));
 }

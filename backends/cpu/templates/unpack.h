@@ -51,19 +51,22 @@ KERNEL_FN chunk_bytes iq4_xs_unpack(const uint8_t *b, int chunk) {
     return iq4_codes(b + 8 + 16 * chunk);
 }
 
+#ifndef IN_LANES
+#define IN_LANES(name)
+#endif
 #define UNPACKERS(name) name##_unpackers
 #define BY_CHUNK(name) .unpack_chunk = name##_unpack, .factors = name##_factors
-#define q4_0_unpackers .unpack_chunk = q4_0_unpack
-#define q4_1_unpackers .unpack_chunk = q4_1_unpack
-#define q5_0_unpackers .unpack_chunk = q5_0_unpack
-#define q5_1_unpackers .unpack_chunk = q5_1_unpack
-#define q8_0_unpackers .unpack_chunk = q8_0_unpack
-#define iq4_nl_unpackers .unpack_chunk = iq4_nl_unpack
-#define mxfp4_unpackers .unpack_chunk = mxfp4_unpack
+#define q4_0_unpackers .unpack_chunk = q4_0_unpack, IN_LANES(q4_0)
+#define q4_1_unpackers .unpack_chunk = q4_1_unpack, IN_LANES(q4_1)
+#define q5_0_unpackers .unpack_chunk = q5_0_unpack, IN_LANES(q5_0)
+#define q5_1_unpackers .unpack_chunk = q5_1_unpack, IN_LANES(q5_1)
+#define q8_0_unpackers .unpack_chunk = q8_0_unpack, IN_LANES(q8_0)
+#define iq4_nl_unpackers .unpack_chunk = iq4_nl_unpack, IN_LANES(iq4_nl)
+#define mxfp4_unpackers .unpack_chunk = mxfp4_unpack, IN_LANES(mxfp4)
 #define nvfp4_unpackers BY_CHUNK(nvfp4)
 #define q2_k_unpackers BY_CHUNK(q2_k)
 #define q3_k_unpackers BY_CHUNK(q3_k)
-#define q4_k_unpackers BY_CHUNK(q4_k)
-#define q5_k_unpackers BY_CHUNK(q5_k)
-#define q6_k_unpackers BY_CHUNK(q6_k)
-#define iq4_xs_unpackers BY_CHUNK(iq4_xs)
+#define q4_k_unpackers BY_CHUNK(q4_k), IN_LANES(q4_k)
+#define q5_k_unpackers BY_CHUNK(q5_k), IN_LANES(q5_k)
+#define q6_k_unpackers BY_CHUNK(q6_k), IN_LANES(q6_k)
+#define iq4_xs_unpackers BY_CHUNK(iq4_xs), IN_LANES(iq4_xs)

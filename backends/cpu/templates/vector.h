@@ -30,8 +30,16 @@
 typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
+typedef int16_t signed_words __attribute__((vector_size(4 * LANES)));
+typedef uint16_t unsigned_words __attribute__((vector_size(4 * LANES)));
 typedef float four_floats __attribute__((vector_size(16)));
 typedef uint8_t chunk_bytes __attribute__((vector_size(CHUNK)));
+
+/* Of one block of weights, with a row in each lane. traits.h describes the factors. */
+typedef struct {
+    vf scale, offset;
+    vi factors[CHUNK / 4];
+} block_factors;
 
 /* If either is NaN, b. */
 KERNEL_FN vf max_floats(vf a, vf b);
@@ -120,6 +128,11 @@ KERNEL_FN void store_up_to(float *x, vf v, size_t count) {
 
 KERNEL_FN vf to_floats(vi x) {
     return __builtin_convertvector(x, vf);
+}
+
+/* Every other signed byte, as a word. */
+KERNEL_FN signed_words alternate_bytes(vi bytes, bool odd) {
+    return (signed_words)(odd ? (unsigned_words)bytes : (unsigned_words)bytes << 8) >> 8;
 }
 
 /* As bits, which order as the magnitudes do, with NaN above all. */

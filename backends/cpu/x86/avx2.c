@@ -92,6 +92,27 @@ KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x) {
 
 #include "x86/unpack.h"
 
+KERNEL_FN void four_words_at(const uint8_t *const rows[LANES], size_t at, vi out[4]) {
+    __m256i x[4];
+    UNROLL
+    for (int r = 0; r < 4; r++)
+        x[r] = two_sixteens(rows[r] + at, rows[r + 4] + at);
+    TRANSPOSE_FOURS(_mm256, __m256i, out, x);
+}
+
+KERNEL_FN vi word_at(const uint8_t *const rows[LANES], size_t at) {
+    return (vi)eight_words_at(rows, at);
+}
+
+KERNEL_FN vf low_halves(vi words) {
+    __m256i low = (__m256i)(words & 0xffff);
+    return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+}
+
+KERNEL_FN vi look_up_lanes(__m128i table, vi indices) {
+    return (vi)look_up(table, (chunk_bytes)indices);
+}
+
 #include "templates/level.h"
 #include "x86/dot.h"
 

@@ -84,6 +84,27 @@ KERNEL_FN void add_word_products(vi sums[2], const vi words[2], vi x) {
 
 #include "x86/unpack.h"
 
+KERNEL_FN void four_words_at(const uint8_t *const rows[LANES], size_t at, vi out[4]) {
+    __m512i x[4];
+    UNROLL
+    for (int r = 0; r < 4; r++)
+        x[r] = join((chunk_bytes)two_sixteens(rows[r] + at, rows[r + 4] + at),
+                    (chunk_bytes)two_sixteens(rows[r + 8] + at, rows[r + 12] + at));
+    TRANSPOSE_FOURS(_mm512, __m512i, out, x);
+}
+
+KERNEL_FN vi word_at(const uint8_t *const rows[LANES], size_t at) {
+    return (vi)join((chunk_bytes)eight_words_at(rows, at), (chunk_bytes)eight_words_at(rows + 8, at));
+}
+
+KERNEL_FN vf low_halves(vi words) {
+    return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)words));
+}
+
+KERNEL_FN vi look_up_lanes(__m128i table, vi indices) {
+    return (vi)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(table), (__m512i)indices);
+}
+
 #include "templates/level.h"
 #include "x86/dot.h"
 

@@ -29,6 +29,20 @@ KERNEL_FN __m256i repeat16(const void *bytes) {
     return _mm256_broadcastsi128_si256(load16(bytes));
 }
 
+KERNEL_FN __m256i two_sixteens(const void *low, const void *high) {
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(load16(low)), load16(high), 1);
+}
+
+/* Four bytes from each of eight rows. Loads spread them, which leaves only the cheapest of shuffles. */
+KERNEL_FN __m256i eight_words_at(const uint8_t *const *rows, size_t at) {
+    __m256i pairs[4];
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        pairs[i] = _mm256_blend_epi32(repeat4(rows[2 * i] + at), repeat4(rows[2 * i + 1] + at), 0xaa);
+    return _mm256_blend_epi32(_mm256_blend_epi32(pairs[0], pairs[1], 0xcc),
+                              _mm256_blend_epi32(pairs[2], pairs[3], 0xcc), 0xf0);
+}
+
 /* The other half is undefined. */
 KERNEL_FN chunk_bytes low_half(__m128i bytes) {
     return (chunk_bytes)_mm256_castsi128_si256(bytes);

@@ -120,23 +120,81 @@ KERNEL_FN __m256 eight_powers(__m128i words) {
     return (__m256)_mm256_max_epi32((__m256i)((exponents - 1) << 23), (__m256i)((exponents + 1) << 21));
 }
 
-/* Eight blocks of 32, each of which starts with its scale and then any offset. Those are converted together.
- */
-KERNEL_FN __m256 small_blocks_dot(traits f, const uint8_t *b, const input_block *x) {
-    __m256 scales =
-        f.id == FORMAT_MXFP4 ? eight_powers(eight_halves(f, b)) : _mm256_cvtph_ps(eight_halves(f, b));
-    __m256 totals[2] = {0}, sums = _mm256_loadu_ps(x->sums);
-    float both[STRETCH / CHUNK];
-    _mm256_storeu_ps(both, scales * _mm256_loadu_ps(x->scales));
-    __asm__("" : "+m"(both)); /* a load spreads each over a vector for less than a shuffle does */
-    if (centre_left(f) != 0)
-        totals[0] = scales * (sums * -centre_left(f));
+/* Each of eight blocks of 32 starts with its scale, and then any offset. */
+KERNEL_FN __m256 eight_scales(traits f, const uint8_t *b) {
+    return f.id == FORMAT_MXFP4 ? eight_powers(eight_halves(f, b)) : _mm256_cvtph_ps(eight_halves(f, b));
+}
+
+/* What eight blocks owe to their centres or offsets. */
+KERNEL_FN __m256 constant_terms(traits f, const uint8_t *b, __m256 scales, const input_block *x) {
+    __m256 sums = _mm256_loadu_ps(x->sums);
     if (f.offsets)
-        totals[1] = _mm256_cvtph_ps(eight_halves(f, b + 2)) * sums;
+        return _mm256_cvtph_ps(eight_halves(f, b + 2)) * sums;
+    return scales * (sums * -centre_left(f));
+}
+
+KERNEL_FN void small_blocks_dot(traits f, dot_tile tile, __m256 *sums, const uint8_t *const *b,
+                                const input_block *const *x) {
+    const int count = tile.rows * tile.tokens;
+    float both[DOT_PRODUCTS][STRETCH / CHUNK];
     UNROLL
-    for (int chunk = 0; chunk < STRETCH / CHUNK; chunk++)
-        totals[chunk % 2] += chunk_sums(f, f.unpack_chunk(b + chunk * f.bytes, 0), x, chunk) * both[chunk];
-    return totals[0] + totals[1];
+    for (int i = 0; i < count; i++) {
+        __m256 scales = eight_scales(f, b[i % tile.rows]);
+        _mm256_storeu_ps(both[i], scales * _mm256_loadu_ps(x[i / tile.rows]->scales));
+        if (f.offsets || centre_left(f) != 0)
+            sums[i] += constant_terms(f, b[i % tile.rows], scales, x[i / tile.rows]);
+    }
+    __asm__("" : "+m"(both)); /* a load spreads each over a vector for less than a shuffle does */
+    UNROLL
+    for (int chunk = 0; chunk < STRETCH / CHUNK; chunk++) {
+        UNROLL
+        for (int i = 0; i < count; i++) {
+            chunk_bytes codes = f.unpack_chunk(b[i % tile.rows] + chunk * f.bytes, 0);
+            sums[i] += chunk_sums(f, codes, x[i / tile.rows], chunk) * both[i][chunk];
+            __asm__ volatile("" : "+x"(sums[i])); /* holds the compiler to this order */
+        }
+    }
+}
+
+/* Blocks that end in 16 bytes of nibbles, whose codes are so small that eight products fit in 16 bits. */
+KERNEL_FN bool has_small_nibbles(traits f) {
+    return f.id == FORMAT_Q4_0 || f.id == FORMAT_Q4_1 || f.id == FORMAT_MXFP4;
+}
+
+/* Sums of four products: for chunk `chunk` in the low half, and for the fourth after it in the high one. */
+KERNEL_FN __m256i nibble_products(traits f, const uint8_t *b, const input_block *x, int chunk) {
+    const uint8_t *codes = b + (chunk + 1) * f.bytes - 16;
+    __m256i both = two_sixteens(codes, codes + 4 * f.bytes), products[2];
+    UNROLL
+    for (int side = 0; side < 2; side++) {
+        const int8_t *inputs = x->codes + chunk * CHUNK + 16 * side;
+        chunk_bytes own = move_bits(both, 4 * side, 0, 4);
+        products[side] = _mm256_maddubs_epi16((__m256i)(f.id == FORMAT_MXFP4 ? fp4_codes(own) : own),
+                                              two_sixteens(inputs, inputs + 4 * CHUNK));
+    }
+    return _mm256_add_epi16(products[0], products[1]);
+}
+
+/* Eight such blocks of each row. Their sums are gathered one to a lane, and so are scaled all at once. */
+KERNEL_FN void nibble_blocks_dot(traits f, int rows, __m256 *sums, const uint8_t *const *b,
+                                 const input_block *x) {
+    __m256i pairs[DOT_ROWS][2];
+    UNROLL
+    for (int i = 0; i < 2 * rows; i++) {
+        __m256i even = nibble_products(f, b[i % rows], x, i / rows * 2),
+                odd = nibble_products(f, b[i % rows], x, i / rows * 2 + 1);
+        __m256i eights = _mm256_add_epi16(_mm256_unpacklo_epi32(even, odd), _mm256_unpackhi_epi32(even, odd));
+        pairs[i % rows][i / rows] = _mm256_madd_epi16(eights, _mm256_set1_epi16(1));
+    }
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        __m256 totals = _mm256_cvtepi32_ps(_mm256_add_epi32(_mm256_unpacklo_epi64(pairs[r][0], pairs[r][1]),
+                                                            _mm256_unpackhi_epi64(pairs[r][0], pairs[r][1])));
+        __m256 scales = eight_scales(f, b[r]);
+        totals *= _mm256_loadu_ps(x->scales);
+        sums[r] += f.offsets ? totals * scales + constant_terms(f, b[r], scales, x)
+                             : (totals - _mm256_loadu_ps(x->sums) * centre_left(f)) * scales;
+    }
 }
 
 /* The blocks that meet one input block. A format that unpacks whole blocks fills the registers with one row.
@@ -147,13 +205,20 @@ KERNEL_FN void stretch_dot(traits f, dot_tile tile, __m256 *sums, const uint8_t 
         large_block_dot(f, tile, sums, b, NULL, x);
         return;
     }
+    if (has_small_nibbles(f) && tile.tokens == 1) {
+        nibble_blocks_dot(f, tile.rows, sums, b, x[0]);
+        return;
+    }
+    if (f.block == CHUNK) {
+        small_blocks_dot(f, tile, sums, b, x);
+        return;
+    }
     UNROLL
     for (int i = 0; i < tile.rows * tile.tokens; i++) {
         const int r = i % tile.rows, t = i / tile.rows;
         if (f.block == STRETCH) {
             large_block_dot(f, (dot_tile){1, 1}, sums + i, b + r, entries[r], x + t);
-        } else if (f.block == CHUNK) {
-            sums[i] += small_blocks_dot(f, b[r], x[t]);
+
         } else {
             UNROLL
             for (int block = 0; block < STRETCH / f.block; block++)

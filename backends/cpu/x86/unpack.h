@@ -55,5 +55,7 @@ KERNEL_FN chunk_bytes iq4_xs_factors(const uint8_t *b) {
     return six_bit_factors(nibbles_in_turn(load4(b + 4)), b + 2);
 }
 
+#include "x86/unpack_lanes.h"
+
 #include "templates/unpack.h"
 #include "x86/unpack_codebooks.h"
