@@ -31,12 +31,11 @@ static void offer_choices(const char *value, const char *typed) {
 
 static void complete_argument(const cli_command *command, const char *previous, const char *typed) {
     const sluice_option *option = cli_find_option(command, previous);
-    if (typed[0] == '-')
+    const char *value = option ? option->value : NULL;
+    if (typed[0] == '-' || (!value && !command->most_operands))
         offer_flags(command, typed);
-    else if (option && option->value && strchr(option->value, '|'))
-        offer_choices(option->value, typed);
-    else if (!(option && option->value) && !command->most_operands)
-        offer_flags(command, typed);
+    else if (value && strchr(value, '|'))
+        offer_choices(value, typed);
 }
 
 void cli_complete(int count, char **words) {
