@@ -129,6 +129,16 @@ def test_completions_models_and_parsing(open_ai, claude):
     assert "Paris" in parsed.choices[0].message.parsed.capital
 
 
+def test_a_converted_model_keeps_the_name_that_the_user_knows(tmp_path):
+    folder, cache = (
+        trained_folder(),
+        {"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": str(trained_folder().parents[3])},
+    )
+    for given, name in [(f"{folder}/", folder.name), (f"hf:{TRAINED}", TRAINED)]:
+        with Server(model=given, env=cache) as own:
+            assert own.call("/v1/models")["data"][0]["id"] == name
+
+
 def test_errors_become_the_packages_own(server, open_ai, claude):
     long = [{"role": "user", "content": "word " * 3000}]
     with pytest.raises(openai.BadRequestError) as refused:

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -18,6 +19,19 @@ static bool open_chat(server *s, sluice_error *err) {
     return true;
 }
 
+/* A repository or a folder is served from a converted file, whose name would tell the user nothing. */
+static json_t *name_model(const server *s) {
+    const char *alias = sluice_config_get(s->config, "alias"), *given = sluice_config_get(s->config, "model");
+    char folder[PATH_MAX];
+    struct stat kind;
+    if (alias)
+        return json_from_text(alias);
+    if (!strncmp(given, "hf:", 3))
+        return json_from_text(given + 3);
+    bool is_folder = !stat(given, &kind) && S_ISDIR(kind.st_mode) && realpath(given, folder);
+    return json_from_text(basename(is_folder ? folder : sluice_model_describe(s->model)->path));
+}
+
 static bool open_model(server *s, sluice_error *err) {
     s->model = sluice_model_open(s->config, err);
     s->vocab = s->model ? sluice_vocab_open(s->config, err) : NULL;
@@ -26,8 +40,7 @@ static bool open_model(server *s, sluice_error *err) {
     if (!s->service)
         return false;
     const sluice_model_info *model = sluice_model_describe(s->model);
-    const char *alias = sluice_config_get(s->config, "alias"), *name = alias ? alias : basename(model->path);
-    s->name = json_from_text(name);
+    s->name = name_model(s);
     s->token_count = MIN(model->logits, sluice_vocab_size(s->vocab));
     s->context = sluice_service_describe(s->service)->context;
     s->infill = sluice_vocab_infill(s->vocab);
