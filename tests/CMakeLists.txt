@@ -25,6 +25,7 @@ foreach(source ${plugins})
   set_target_properties(test-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endforeach()
 
+add_subdirectory(fuzz)
 add_subdirectory(simulated)
 add_subdirectory(vulkan)
 
