@@ -89,7 +89,7 @@ void blueprint_put(gguf_writer *writer, const blueprint *model, const mix *type,
                    const planned_tensor *tensors, size_t count) {
     gguf_put_string(writer, "general.architecture", model->architecture);
     gguf_put_u32(writer, "general.file_type", mix_label(type, model->features & HAS_MXFP4_EXPERTS));
-    gguf_put_u32(writer, "general.quantization_version", 2);
+    gguf_put_u32(writer, "general.quantization_version", GGUF_QUANTIZATION_VERSION);
     put_hyperparameters(writer, model);
     for (const planned_tensor *tensor = tensors; tensor < tensors + count; tensor++)
         gguf_put_tensor(writer, tensor->name, tensor->format, tensor->shape, tensor->dimensions);

@@ -133,7 +133,7 @@ static const safetensor *claim(matcher *m, const short_text *name, const char *e
     else if (!has_shape(found, shape, 4))
         FAIL(m->err, "%s: tensor %s has shape [%s], but config.json calls for [%s]", found->path, found->name,
              show_shape(found->shape, found->dimensions).text, show_shape(shape, 4).text);
-    else if ((found->format == &safetensor_u8) != (allowed == BYTES) ||
+    else if ((allowed == BYTES ? found->format != &safetensor_u8 : !found->format->decode) ||
              (found->format == &safetensor_fp8 && allowed != FLOATS_OR_FP8))
         FAIL(m->err, "%s: tensor %s cannot have type %s; use the model's unquantised checkpoint", found->path,
              found->name, found->format->name);

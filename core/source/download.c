@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 
+#include <ctype.h>
 #include <curl/curl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,13 +11,18 @@
 #include <strings.h>
 
 enum { MAX_IDLE_TRIES = 5, FIRST_PAUSE_MS = 250, MAX_REDIRECTS = 10, RECEIVE_BYTES = 512 * 1024 };
+enum { MAX_WAIT_SECONDS = 600 }; /* the hub counts requests over five minutes */
 #define MAX_TEXT_BYTES (64 * MIB)
+/* Hugging Face's own client does not ask for more than 50 GB in one request either. */
+#define MAX_REQUEST_BYTES (40 * GIB)
 
 struct downloader {
     CURL *curl;
     struct curl_slist *headers;
     char problem[CURL_ERROR_SIZE];
     char next_query[4096];
+    char explanation[256]; /* the server's, of a refusal */
+    long wait_seconds;     /* that the server asks for before the next request, or -1 */
     int failure;
     bool reached; /* whether the server has ever answered */
 };
@@ -56,24 +62,53 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *argument) {
     return a->sink_failed ? 0 : size;
 }
 
-/* Looks for: Link: <URL?QUERY>; rel="next" */
+/* Looks for: <URL?QUERY>; rel="next". Failing is better than passing one page off as all of them. */
+static bool note_link(downloader *d, const char *value) {
+    const char *next = strstr(value, "rel=\"next\"");
+    if (!next)
+        return true;
+    const char *end = memrchr(value, '>', (size_t)(next - value));
+    const char *start = end ? memrchr(value, '<', (size_t)(end - value)) : NULL;
+    const char *query = start ? memchr(start, '?', (size_t)(end - start)) : NULL;
+    if (!query || (size_t)(end - query) >= sizeof d->next_query)
+        return false;
+    snprintf(d->next_query, sizeof d->next_query, "%.*s", (int)(end - query), query);
+    return true;
+}
+
+/* Looks for: "NAME";r=0;t=SECONDS, which says that no requests remain for so long. */
+static void note_rate_limit(downloader *d, const char *value) {
+    long remaining, seconds;
+    if (sscanf(value, "\"%*[^\"]\" ; r = %9ld ; t = %9ld", &remaining, &seconds) == 2 && !remaining)
+        d->wait_seconds = seconds;
+}
+
+/* It will reach a terminal, so it ends before anything but plain text. */
+static void note_explanation(downloader *d, const char *value) {
+    int length = 0;
+    while (value[length] >= ' ' && value[length] <= '~')
+        length++;
+    snprintf(d->explanation, sizeof d->explanation, " (%.*s)", MIN(length, (int)sizeof d->explanation - 4),
+             value);
+}
+
+static bool note_header(downloader *d, const char *name, const char *value) {
+    if (!strcasecmp(name, "RateLimit"))
+        note_rate_limit(d, value);
+    else if (!strcasecmp(name, "Retry-After") && isdigit((unsigned char)*value))
+        d->wait_seconds = MAX(d->wait_seconds, strtol(value, NULL, 10));
+    else if (!strcasecmp(name, "X-Error-Message"))
+        note_explanation(d, value);
+    return strcasecmp(name, "Link") != 0 || note_link(d, value);
+}
+
 static size_t on_header(char *line, size_t one, size_t size, void *argument) {
     (void)one;
-    downloader *d = argument;
-    static const char relation[] = "rel=\"next\"";
-    const char *next = size > 5 && strncasecmp(line, "link:", 5) == 0
-                           ? memmem(line, size, relation, sizeof relation - 1)
-                           : NULL;
-    if (!next)
-        return size;
-    const char *end = memrchr(line, '>', (size_t)(next - line));
-    const char *start = end ? memrchr(line, '<', (size_t)(end - line)) : NULL;
-    const char *query = start ? memchr(start, '?', (size_t)(end - start)) : NULL;
-    /* Failing is better than passing one page off as all of them. */
-    if (!query || (size_t)(end - query) >= sizeof d->next_query)
-        return 0;
-    snprintf(d->next_query, sizeof d->next_query, "%.*s", (int)(end - query), query);
-    return size;
+    char *copy = strndup(line, size), *value = copy;
+    const char *name = strsep(&value, ":");
+    bool ok = name && (!value || note_header(argument, name, value + strspn(value, " \t")));
+    free(copy);
+    return ok ? size : 0;
 }
 
 /* libcurl drops an Authorization header when a redirect changes the host, port or scheme. */
@@ -141,12 +176,18 @@ const char *download_next_query(const downloader *d) {
 
 static CURLcode perform(attempt *a, const char *url) {
     downloader *d = a->owner;
-    char range[32];
-    snprintf(range, sizeof range, "%" PRIu64 "-", a->sink->held);
-    *d->problem = *d->next_query = 0;
+    uint64_t held = a->sink->held;
+    bool in_parts = a->sink->expected > held + MAX_REQUEST_BYTES;
+    char range[48];
+    if (in_parts)
+        snprintf(range, sizeof range, "%" PRIu64 "-%" PRIu64, held, held + MAX_REQUEST_BYTES - 1);
+    else
+        snprintf(range, sizeof range, "%" PRIu64 "-", held);
+    *d->problem = *d->next_query = *d->explanation = 0;
+    d->wait_seconds = -1;
     /* CURLOPT_RESUME_FROM would refuse a server that ignores the range. */
     if (curl_easy_setopt(d->curl, CURLOPT_URL, url) || limit_protocols(d->curl, url) ||
-        curl_easy_setopt(d->curl, CURLOPT_RANGE, a->sink->held ? range : NULL) ||
+        curl_easy_setopt(d->curl, CURLOPT_RANGE, held || in_parts ? range : NULL) ||
         curl_easy_setopt(d->curl, CURLOPT_WRITEDATA, a))
         return CURLE_FAILED_INIT;
     return curl_easy_perform(d->curl);
@@ -171,7 +212,7 @@ static bool may_pass(const downloader *d, CURLcode code) {
     }
 }
 
-typedef enum { COMPLETE, TRY_AGAIN, GIVE_UP } outcome;
+typedef enum { COMPLETE, TRY_AGAIN, WAIT_AS_TOLD, GIVE_UP } outcome;
 
 static outcome try_once(downloader *d, const char *url, download_sink *sink, sluice_error *err) {
     attempt a = {.owner = d, .sink = sink, .err = err};
@@ -183,7 +224,9 @@ static outcome try_once(downloader *d, const char *url, download_sink *sink, slu
         return GIVE_UP;
     if (status >= 400 || (!code && status / 100 != 2)) {
         d->failure = (int)status;
-        FAIL(err, "the server answered HTTP %ld", status);
+        FAIL(err, "the server answered HTTP %ld%s", status, d->explanation);
+        if ((status == 429 || status == 503) && d->wait_seconds >= 0)
+            return d->wait_seconds <= MAX_WAIT_SECONDS ? WAIT_AS_TOLD : GIVE_UP;
         return status >= 500 || status == 408 ? TRY_AGAIN : GIVE_UP;
     }
     if (!code && sink->held >= sink->expected)
@@ -206,10 +249,15 @@ bool download_to_sink(downloader *d, const char *url, download_sink *sink, sluic
         outcome result = try_once(d, url, sink, err);
         idle = sink->held > furthest ? 0 : idle + 1;
         furthest = MAX(furthest, sink->held);
-        if (result != TRY_AGAIN || idle == MAX_IDLE_TRIES)
+        if (result == COMPLETE || result == GIVE_UP || idle == MAX_IDLE_TRIES)
             return result == COMPLETE;
-        log_line(SLUICE_LOG_INFO, "%s; trying again", err->message);
         long pause = idle ? (long)FIRST_PAUSE_MS << (idle - 1) : 0;
+        if (result == WAIT_AS_TOLD) {
+            pause += 1000 * d->wait_seconds;
+            log_line(SLUICE_LOG_WARNING, "%s; trying again in %ld s", err->message, d->wait_seconds);
+        } else {
+            log_line(SLUICE_LOG_INFO, "%s; trying again", err->message);
+        }
         nanosleep(&(struct timespec){pause / 1000, pause % 1000 * 1000000}, NULL);
     }
 }

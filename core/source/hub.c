@@ -1,7 +1,7 @@
 /* Hugging Face's cache, in which a repository is the folder models--OWNER--REPO:
  *
  *   blobs/HASH              a file's bytes
- *   snapshots/COMMIT/PATH   a relative link to its blob
+ *   snapshots/COMMIT/PATH   a relative link to its blob, or the file itself where there can be no links
  *   refs/main               the commit
  *
  * A snapshot has only the files that someone has asked for, so it cannot tell what else the repository offers
@@ -13,11 +13,12 @@
 #include "base/paths.h"
 #include "convert/convert.h"
 #include "source/hub_client.h"
+#include "source/hub_settings.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -29,8 +30,8 @@ typedef struct {
     arena *memory;
     const char *repository;
     const hub_wish *wish;
-    const char *home, *root, *locks, *main_ref; /* in Hugging Face's cache */
-    const char *trees;                          /* in ours */
+    const char *root, *locks, *main_ref; /* in Hugging Face's cache */
+    const char *trees;                   /* in ours */
     hub_client client;
 } hub;
 
@@ -51,9 +52,7 @@ static bool find_folders(hub *h, sluice_error *err) {
         return FAIL(err, "this is not a repository's name; write hf:OWNER/REPO or hf:OWNER/REPO:QUANT");
     const char *name =
         arena_printf(a, err, "models--%.*s--%s", (int)(slash - h->repository), h->repository, slash + 1);
-    const char *caches = name ? paths_user_cache(a, err) : NULL;
-    h->home = caches ? paths_from_setting(a, "HF_HOME", caches, "huggingface", err) : NULL;
-    const char *cache = h->home ? paths_from_setting(a, "HF_HUB_CACHE", h->home, "hub", err) : NULL;
+    const char *cache = name ? hub_cache_folder(a, err) : NULL;
     const char *trees = cache ? paths_cache(a, "trees", err) : NULL;
     return trees && (h->root = arena_printf(a, err, "%s/%s", cache, name)) &&
            (h->locks = arena_printf(a, err, "%s/.locks/%s", cache, name)) &&
@@ -195,16 +194,23 @@ static bool measure(const hub *h, const snapshot *s, const hub_files *files, uin
     return !blob || check_space(h, blob, needed, err);
 }
 
-static bool link_blob(const hub *h, const snapshot *s, const hub_file *file, sluice_error *err) {
+/* A blob that `is_new` has no other links yet, so it may move. */
+static bool place_blob(const hub *h, const snapshot *s, const hub_file *file, const char *blob, bool is_new,
+                       sluice_error *err) {
     const char *link = arena_printf(h->memory, err, "%s/%s", s->folder, file->path);
     const char *target = arena_printf(h->memory, err, "../../blobs/%s", file->hash);
     for (const char *slash = strchr(file->path, '/'); target && slash; slash = strchr(slash + 1, '/'))
         target = arena_printf(h->memory, err, "../%s", target);
     if (!link || !target || !paths_make_parents(link, err))
         return false;
-    if ((unlink(link) && errno != ENOENT) || symlink(target, link))
-        return FAIL_ERRNO(err, "cannot create the link %s", link);
-    return true;
+    if (!is_new || !hub_avoids_links()) {
+        if ((!unlink(link) || errno == ENOENT) && !symlink(target, link))
+            return true;
+        /* These are the answers of file systems without links, such as exFAT and some network shares. */
+        if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS)
+            return FAIL_ERRNO(err, "cannot create the link %s", link);
+    }
+    return !rename(blob, link) || FAIL_ERRNO(err, "cannot move %s to %s", blob, link);
 }
 
 /* `order` carries the progress from file to file. The lock is the one that Hugging Face's clients take. */
@@ -221,9 +227,10 @@ static bool fetch_file(hub *h, const snapshot *s, const hub_file *file, download
     int lock = paths_lock(lock_path, "downloading the same file", err);
     if (lock < 0)
         return false;
-    bool ok = (size_of(order->path) == (int64_t)file->size ||
-               hub_client_download(&h->client, s->commit, file->path, *order, err)) &&
-              (is_present(h, s, file) || link_blob(h, s, file, err));
+    bool is_new = size_of(order->path) != (int64_t)file->size;
+    bool ok = is_present(h, s, file) ||
+              ((!is_new || hub_client_download(&h->client, s->commit, file->path, *order, err)) &&
+               (is_present(h, s, file) || place_blob(h, s, file, order->path, is_new, err)));
     close(lock);
     order->job_done += counted ? file->size : 0;
     return ok;
@@ -282,23 +289,14 @@ static bool fetch_commit(hub *h, const char *commit, snapshot *s, sluice_error *
            fetch_files(h, s, &s->choice.files, err) && point_main_at(h, commit, err);
 }
 
-static bool is_offline(void) {
-    static const char *const yes[] = {"1", "on", "yes", "true"};
-    const char *value = paths_setting("HF_HUB_OFFLINE");
-    for (size_t i = 0; value && i < COUNT_OF(yes); i++)
-        if (!strcasecmp(value, yes[i]))
-            return true;
-    return false;
-}
-
 static bool find_or_fetch(hub *h, snapshot *s, sluice_error *err) {
     bool scanned = find_by_scan(h, s);
     if ((scanned && s->choice.best) || find_by_saved_trees(h, s))
         return true;
-    if (is_offline())
-        return scanned ||
-               FAIL(err, "it is not in the cache at %s; unset HF_HUB_OFFLINE to download it", h->root);
-    if (!hub_client_open(&h->client, h->memory, h->repository, h->home, err))
+    if (hub_offline_setting())
+        return scanned || FAIL(err, "it is not in the cache at %s; unset %s to download it", h->root,
+                               hub_offline_setting());
+    if (!hub_client_open(&h->client, h->memory, h->repository, err))
         return false;
     const char *commit = hub_client_commit(&h->client, err);
     if (commit)

@@ -83,11 +83,11 @@ static size_t shard_number(const char *path, size_t *shards) {
     return strtoul(suffix + 1, NULL, 10);
 }
 
-/* Vision projectors, draft heads and importance matrices are GGUF files too. */
+/* Vision projectors, draft heads, importance matrices, adapters and bare vocabularies are GGUF files too. */
 static bool is_accessory(const candidate *c) {
     const char *name = paths_name(c->stem);
     return like("*mmproj*", name) || like("mtp[-_.]*", name) || like("mtp/*", c->stem) ||
-           (!c->label && like("*imatrix*", name));
+           (c->label ? like("*-lora", name) : like("*imatrix*", name)) || like("*-vocab", name);
 }
 
 static bool add_candidate(arena *a, const hub_file *file, candidates *models, sluice_error *err) {

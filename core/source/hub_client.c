@@ -1,73 +1,21 @@
 /* The hub's API. Names and hashes in its answers become paths on disk, so each is checked here. */
 #include "source/hub_client.h"
 
-#include "base/file.h"
-#include "base/paths.h"
+#include "source/hub_settings.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <unistd.h>
 
-enum { MAX_PAGES = 200, MAX_PATH_BYTES = 512, MAX_TOKEN_BYTES = 8192 };
-enum { DEFAULT_STALL_SECONDS = 30, MAX_STALL_SECONDS = 3600 };
+enum { MAX_PAGES = 200, MAX_PATH_BYTES = 512 };
 #define MAX_FILE_BYTES (INT64_C(1) << 44) /* sums of sizes cannot overflow */
-#define SPACES " \t\r\n"
 
-static bool trim_token(arena *a, const char *text, const char *origin, const char **token,
-                       sluice_error *err) {
-    text += strspn(text, SPACES);
-    size_t length = 0;
-    while (text[length] > ' ' && text[length] < 0x7f)
-        length++;
-    if (text[length + strspn(text + length, SPACES)])
-        return FAIL(err, "the token in %s is not one word of plain ASCII; copy it again", origin);
-    return !length || (*token = arena_text(a, text, length, err));
-}
-
-static bool read_token(arena *a, const char *home, const char **token, sluice_error *err) {
-    const char *given = paths_setting("HF_TOKEN");
-    if (given)
-        return trim_token(a, given, "HF_TOKEN", token, err);
-    const char *path = paths_from_setting(a, "HF_TOKEN_PATH", home, "token", err);
-    if (!path)
-        return false;
-    buffer text = {0};
-    bool ok = access(path, R_OK) ||
-              (file_read(path, MAX_TOKEN_BYTES, &text, err) && trim_token(a, text.data, path, token, err));
-    buffer_free(&text);
-    return ok;
-}
-
-static long stall_seconds(void) {
-    const char *text = paths_setting("HF_HUB_DOWNLOAD_TIMEOUT");
-    long seconds = text ? strtol(text, NULL, 10) : 0;
-    return seconds > 0 ? MIN(seconds, MAX_STALL_SECONDS) : DEFAULT_STALL_SECONDS;
-}
-
-static const char *read_endpoint(arena *a, sluice_error *err) {
-    const char *endpoint = paths_setting("HF_ENDPOINT");
-    if (!endpoint)
-        return "https://huggingface.co";
-    if (strncasecmp(endpoint, "https://", 8) != 0 && strncasecmp(endpoint, "http://", 7) != 0) {
-        FAIL(err, "HF_ENDPOINT must start with https:// or http://");
-        return NULL;
-    }
-    size_t length = strlen(endpoint);
-    while (endpoint[length - 1] == '/')
-        length--;
-    return arena_text(a, endpoint, length, err);
-}
-
-bool hub_client_open(hub_client *client, arena *a, const char *repository, const char *home,
-                     sluice_error *err) {
-    *client = (hub_client){.memory = a, .repository = repository, .endpoint = read_endpoint(a, err)};
+bool hub_client_open(hub_client *client, arena *a, const char *repository, sluice_error *err) {
+    *client = (hub_client){.memory = a, .repository = repository, .endpoint = hub_endpoint(a, err)};
     const char *token = NULL;
-    if (!client->endpoint || !read_token(a, home, &token, err))
+    if (!client->endpoint || !hub_token(a, &token, err))
         return false;
     client->has_token = token;
-    client->http = download_open(token, stall_seconds(), err);
+    client->http = download_open(token, hub_stall_seconds(), err);
     return client->http;
 }
 
@@ -81,8 +29,9 @@ static const char *advice(const hub_client *client) {
     case DOWNLOAD_NO_ANSWER:
         return "check the network, any proxy and HF_ENDPOINT, then run again";
     case 401: /* also the answer for a repository that does not exist */
-        return client->has_token ? "the token was not accepted; set HF_TOKEN to a valid one"
-                                 : "check the name; if the repository is private or gated, " HUB_GET_ACCESS;
+        return client->has_token
+                   ? "check the name, or else the token was not accepted; set HF_TOKEN to a valid one"
+                   : "check the name; if the repository is private or gated, " HUB_GET_ACCESS;
     case 403:
         return "access is refused; if the repository is gated, " HUB_GET_ACCESS;
     case 404:

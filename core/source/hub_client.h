@@ -16,9 +16,8 @@ typedef struct {
     downloader *http;
 } hub_client;
 
-/* Reads HF_ENDPOINT and the token, which may lie in the folder `home`. Close the client on failure too. */
-bool hub_client_open(hub_client *client, arena *a, const char *repository, const char *home,
-                     sluice_error *err);
+/* Close the client on failure too. */
+bool hub_client_open(hub_client *client, arena *a, const char *repository, sluice_error *err);
 void hub_client_close(hub_client *client);
 
 /* The commit that the main branch is at. */

@@ -8,6 +8,8 @@
 /* True in a file whose tensors have shapes and types, but no weights. */
 #define KEY_HEADERS_ONLY "sluice.headers_only"
 
+enum { GGUF_QUANTIZATION_VERSION = 2 }; /* of the block formats */
+
 typedef enum {
     GGUF_U8,
     GGUF_I8,

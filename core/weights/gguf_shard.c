@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_KEYS = 1 << 16, MAX_TENSORS = 1 << 20, MAX_NAME = 1024, MAX_DIMENSIONS = 4, MAX_NESTING = 8 };
+enum { MAX_KEYS = 1 << 16, MAX_TENSORS = 1 << 20, MAX_NAME = 65535, MAX_DIMENSIONS = 4, MAX_NESTING = 8 };
 
 typedef struct {
     const uint8_t *at, *end;
@@ -134,11 +134,13 @@ static bool locate_tensors(gguf_tensor *tensors, size_t count, uint64_t header_b
     int64_t alignment = 32;
     if (!gguf_get_int(file, "general.alignment", 4, 1 << 30, &alignment, err))
         return false;
+    if (alignment % 4)
+        return FAIL(err, "the header is damaged: key general.alignment is %" PRId64 ", not a multiple of 8",
+                    alignment);
     uint64_t start = roundup(header_bytes, (uint64_t)alignment), needed = 0;
     for (gguf_tensor *t = tensors; t < tensors + count; t++) {
         uint64_t end;
-        if (alignment % 4 || t->offset % (uint64_t)alignment ||
-            __builtin_add_overflow(t->offset, start, &t->offset) ||
+        if (t->offset % (uint64_t)alignment || __builtin_add_overflow(t->offset, start, &t->offset) ||
             __builtin_add_overflow(t->offset, t->bytes, &end))
             return FAIL(err, "the header is damaged: tensor %s has a misaligned or impossible offset",
                         t->name);
@@ -148,6 +150,28 @@ static bool locate_tensors(gguf_tensor *tensors, size_t count, uint64_t header_b
         return FAIL(err, "the file is cut off: it has %" PRIu64 " of %" PRIu64 " bytes; download it again",
                     file_bytes, needed);
     return true;
+}
+
+/* A new version may lay the blocks of a type out anew, under the same name. */
+static bool check_block_layout(const gguf_tensor *tensors, size_t count, const gguf *file,
+                               sluice_error *err) {
+    int64_t version = GGUF_QUANTIZATION_VERSION;
+    if (!gguf_get_int(file, "general.quantization_version", 0, UINT32_MAX, &version, err))
+        return false;
+    for (size_t i = 0; version > GGUF_QUANTIZATION_VERSION && i < count; i++)
+        if (tensors[i].format->block > 1)
+            return FAIL(err, "its quantisation has version %" PRId64 ", and sluice reads %d; update sluice",
+                        version, GGUF_QUANTIZATION_VERSION);
+    return true;
+}
+
+static bool check_version(uint32_t version, sluice_error *err) {
+    if (version == __builtin_bswap32(3))
+        return FAIL(err,
+                    "this GGUF file is big-endian; download the little-endian one, which is the usual kind");
+    return version == 2 || version == 3 ||
+           FAIL(err, "GGUF version %" PRIu32 " is not supported, only little-endian versions 2 and 3",
+                version);
 }
 
 static bool check_magic(const mapping *bytes, sluice_error *err) {
@@ -170,11 +194,8 @@ bool gguf_parse_shard(const mapping *bytes, uint32_t shard, arena *memory, gguf 
         uint32_t magic, version;
         uint64_t tensors, keys;
     } header;
-    if (!take(&r, &header, sizeof header))
+    if (!take(&r, &header, sizeof header) || !check_version(header.version, err))
         return false;
-    if (header.version != 2 && header.version != 3)
-        return FAIL(err, "GGUF version %" PRIu32 " is not supported, only little-endian versions 2 and 3",
-                    header.version);
     if (header.keys > MAX_KEYS || header.tensors > MAX_TENSORS)
         return FAIL(err,
                     "the header claims %" PRIu64 " keys and %" PRIu64 " tensors; the limits are %d and %d",
@@ -191,5 +212,6 @@ bool gguf_parse_shard(const mapping *bytes, uint32_t shard, arena *memory, gguf 
         if (!take_tensor(&r, &table[i]))
             return false;
     }
-    return locate_tensors(table, header.tensors, (uint64_t)(r.at - bytes->data), bytes->size, file, err);
+    return check_block_layout(table, header.tensors, file, err) &&
+           locate_tensors(table, header.tensors, (uint64_t)(r.at - bytes->data), bytes->size, file, err);
 }

@@ -52,7 +52,7 @@ static json_t *read_header(int fd, uint64_t size, sluice_error *err) {
     json_t *header = NULL;
     json_error_t why;
     if (text && read_exactly(fd, sizeof size, text, size, err)) {
-        header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &why);
+        header = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &why);
         if (!header)
             FAIL(err, DAMAGED "%s" AGAIN, why.text);
     }
@@ -74,17 +74,19 @@ const format_info safetensor_fp8 = {
     .name = "F8_E4M3", .id = FORMAT_ID_LIMIT, .block = 1, .bytes = 1, .decode = decode_fp8};
 const format_info safetensor_u8 = {.name = "U8", .id = FORMAT_ID_LIMIT, .block = 1, .bytes = 1};
 
-static bool parse_format(safetensor *tensor, const char *type, sluice_error *err) {
+/* A type that no weight can have is no fault yet: it may be in a part that is left out, such as a vision
+ * tower. */
+static const format_info *format_named(arena *memory, const char *type, sluice_error *err) {
     const format_info *known[] = {format_find(FORMAT_F32), format_find(FORMAT_F16), format_find(FORMAT_BF16),
                                   &safetensor_fp8, &safetensor_u8};
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        tensor->format = known[i];
+    for (size_t i = 0; i < COUNT_OF(known); i++)
         if (!strcmp(type, known[i]->name))
-            return true;
-    }
-    return FAIL(
-        err, "tensor %s has type %s, not F32, F16, BF16 or F8_E4M3; use the model's unquantised checkpoint",
-        tensor->name, type);
+            return known[i];
+    const char *name = arena_text(memory, type, strlen(type), err);
+    format_info *other = name ? arena_alloc(memory, 1, sizeof *other, err) : NULL;
+    if (other)
+        *other = (format_info){.name = name, .id = FORMAT_ID_LIMIT};
+    return other;
 }
 
 static bool parse_shape(safetensor *tensor, const json_t *shape, sluice_error *err) {
@@ -95,16 +97,17 @@ static bool parse_shape(safetensor *tensor, const json_t *shape, sluice_error *e
     tensor->dimensions = (uint32_t)dimensions;
     tensor->bytes = tensor->format->bytes;
     for (size_t i = 0; i < COUNT_OF(tensor->shape); i++) {
-        json_int_t size = i < dimensions ? json_integer_value(json_array_get(shape, dimensions - 1 - i)) : 1;
-        if (size < 1 || size > INT32_MAX || __builtin_mul_overflow(tensor->bytes, size, &tensor->bytes))
-            return FAIL(err, "tensor %s has an empty or impossible shape", tensor->name);
+        const json_t *given = i < dimensions ? json_array_get(shape, dimensions - 1 - i) : NULL;
+        json_int_t size = !given ? 1 : json_is_integer(given) ? json_integer_value(given) : -1;
+        if (size < 0 || size > INT32_MAX || __builtin_mul_overflow(tensor->bytes, size, &tensor->bytes))
+            return FAIL(err, "tensor %s has an impossible shape", tensor->name);
         tensor->shape[i] = (uint32_t)size;
     }
     return true;
 }
 
 /* Leaves the offset counted from the end of the header. */
-static bool parse_tensor(safetensor *tensor, json_t *entry, sluice_error *err) {
+static bool parse_tensor(arena *memory, safetensor *tensor, json_t *entry, sluice_error *err) {
     const char *type;
     json_t *shape;
     json_int_t begin, end;
@@ -112,11 +115,13 @@ static bool parse_tensor(safetensor *tensor, json_t *entry, sluice_error *err) {
                     &end) ||
         !json_is_array(shape))
         return FAIL(err, DAMAGED "tensor %s lacks a type, shape or offsets" AGAIN, tensor->name);
-    if (!parse_format(tensor, type, err) || !parse_shape(tensor, shape, err))
+    tensor->format = format_named(memory, type, err);
+    if (!tensor->format || !parse_shape(tensor, shape, err))
         return false;
-    if (begin < 0 || end < begin || (uint64_t)(end - begin) != tensor->bytes)
+    if (begin < 0 || end < begin || (tensor->format->bytes && (uint64_t)(end - begin) != tensor->bytes))
         return FAIL(err, DAMAGED "the offsets of tensor %s do not match its shape" AGAIN, tensor->name);
     tensor->offset = (uint64_t)begin;
+    tensor->bytes = (uint64_t)(end - begin);
     return true;
 }
 
@@ -127,7 +132,7 @@ static bool add_tensors(safetensors *set, json_t *header, const char *path, int 
     json_object_foreach(header, name, entry) {
         safetensor tensor = {
             .name = arena_text(&set->memory, name, strlen(name), err), .path = path, .fd = fd};
-        if (!tensor.name || !parse_tensor(&tensor, entry, err) ||
+        if (!tensor.name || !parse_tensor(&set->memory, &tensor, entry, err) ||
             !buffer_append(&set->table, &tensor, sizeof tensor, err))
             return false;
         set->count++;
@@ -135,9 +140,12 @@ static bool add_tensors(safetensors *set, json_t *header, const char *path, int 
     return json_object_size(header) || FAIL(err, "the file holds no tensors");
 }
 
+/* An empty tensor comes before the one that starts at the same place. */
 static int by_offset(const void *a, const void *b) {
-    uint64_t left = ((const safetensor *)a)->offset, right = ((const safetensor *)b)->offset;
-    return (left > right) - (left < right);
+    const safetensor *left = a, *right = b;
+    if (left->offset == right->offset)
+        return (left->bytes > right->bytes) - (left->bytes < right->bytes);
+    return left->offset > right->offset ? 1 : -1;
 }
 
 static int by_name(const void *a, const void *b) {

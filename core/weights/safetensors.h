@@ -11,7 +11,7 @@ extern const format_info safetensor_fp8, safetensor_u8;
 
 typedef struct {
     const char *name;
-    const format_info *format;     /* F32, F16, BF16 or one of the two above */
+    const format_info *format;     /* F32, F16, BF16, one of the two above, or only a name */
     uint32_t dimensions, shape[5]; /* contiguous dimension first; unused ones are 1 */
     const char *path;
     int fd;

@@ -109,7 +109,7 @@ class Handler(BaseHTTPRequestHandler):
         self.status = 200
         self.extra = {"ETag": f'"{listed.get("lfs", listed)["oid"]}"', "X_Repo_Commit": hub.commit}
         if self.headers["Range"] and hub.honours_range:
-            start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
+            start = int(self.headers["Range"].removeprefix("bytes=").split("-")[0])
             self.status = 206
             self.extra["Content_Range"] = f"bytes {start}-{len(data) - 1}/{len(data)}"
             data = data[start:]
@@ -137,8 +137,8 @@ def stall(after):
     return fault
 
 
-def status(code):
-    return lambda handler, body: handler.answer(code, b"an error page")
+def status(code, **headers):
+    return lambda handler, body: handler.answer(code, b"an error page", **headers)
 
 
 def altered(change):

@@ -9,6 +9,7 @@ import struct
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from checkpoints import edit_config, edit_tensors, expected_tensors, read_gguf, save_model
 from harness import llama_cpp, refusal, sluice, trained_folder
@@ -305,6 +306,17 @@ def test_damaged_safetensors(copy, damage, cause):
     path.write_bytes(damage(path.read_bytes()))
     message = refused(path.parent)
     assert str(path) in message and cause in message
+
+
+def test_tensors_that_are_left_out_may_be_empty_or_of_any_type(copy, tmp_path):
+    folder = copy("qwen3")
+    sluice("convert", folder, tmp_path / "plain.gguf", "-t", 1)
+    odd = [torch.arange(3), torch.ones(2, dtype=torch.bool), torch.ones(0, 4), torch.ones(0, dtype=torch.float64)]
+    more = {f"model.layers.{number}.mlp.input_scale": tensor for number, tensor in enumerate(odd)}
+    path = folder / "model.safetensors"
+    path.write_bytes(safetensors.torch.save(safetensors.torch.load_file(path) | more, {"note": "a\0b"}))
+    sluice("convert", folder, tmp_path / "odd.gguf", "-t", 1)
+    assert (tmp_path / "odd.gguf").read_bytes() == (tmp_path / "plain.gguf").read_bytes()
 
 
 @pytest.mark.parametrize("pattern", ["model-00002-of-*", "*.index.json", "config.json", "tokenizer.json"])

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import tokenizers
-from harness import BUILD, TRAINED, probe, trained_folder
+from harness import BUILD, TRAINED, call, probe, trained_folder
 from huggingface_hub.constants import HF_HOME
 from mock_hub import REPO, Hub, altered, cut, entry, stall, status
 
@@ -23,13 +23,14 @@ SOURCE = f"hf:{REPO}"
 NAME = "model-Q4_K_M.gguf"
 DATA = random.Random(1).randbytes(3_000_000)
 TOKEN = "hf_madeUpForThisTest"
+HUB_SETTINGS = "HF_", "HUGGING", "TRANSFORMERS_"
 
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     server = Hub()
     server.files = {NAME: DATA, "README.md": b"About"}
-    for name in [name for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")]:
+    for name in [name for name in os.environ if name.startswith(HUB_SETTINGS) or name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HF_ENDPOINT", server.url + "/")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
@@ -157,12 +158,34 @@ def test_a_lost_or_shortened_blob_is_fetched_again(hub, damage):
     "settings, folder",
     [
         ({"HF_HUB_CACHE": "~/models"}, "models"),
+        ({"HUGGINGFACE_HUB_CACHE": "~/older"}, "older"),
+        ({"HUGGINGFACE_HUB_CACHE": "~/older", "HF_HUB_CACHE": "~/models"}, "models"),
         ({"HF_HOME": ""}, "cache/huggingface/hub"),
         ({"HF_HOME": "", "XDG_CACHE_HOME": ""}, ".cache/huggingface/hub"),
     ],
 )
 def test_cache_folder(hub, tmp_path, settings, folder):
     assert resolve(env={"HOME": tmp_path, **settings}).parents[3] == tmp_path / folder
+
+
+def test_the_older_name_of_offline(hub):
+    assert "unset TRANSFORMERS_OFFLINE" in failure(env={"TRANSFORMERS_OFFLINE": "1"}) and not hub.requests
+    assert resolve(env={"TRANSFORMERS_OFFLINE": "1", "HF_HUB_OFFLINE": "0"}).read_bytes() == DATA
+
+
+@pytest.mark.parametrize("is_forced", [False, True])
+def test_a_cache_without_links(hub, tmp_path, is_forced):
+    settings = {"HF_HUB_DISABLE_SYMLINKS": "1"}
+    if is_forced:
+        refusal = "#include <errno.h>\nint symlink(const char *a, const char *b) { errno = EPERM; return -1; }"
+        call("gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "exfat.so", stdin=refusal)
+        options = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        settings = {"LD_PRELOAD": tmp_path / "exfat.so", "ASAN_OPTIONS": options}
+    path = resolve(env=settings)
+    assert path.read_bytes() == DATA and not path.is_symlink() and not any((hub.root / "blobs").iterdir())
+    assert resolve() == path and hub.downloaded() == [NAME]
+    scan = huggingface_hub.scan_cache_dir(hub.cache)
+    assert not scan.warnings and scan.size_on_disk == len(DATA)
 
 
 def test_two_processes_download_once(hub):
@@ -231,6 +254,11 @@ def test_default_without_q4_k_m(hub, names, chosen):
     assert resolve().name == chosen and hub.downloaded() == [chosen]
 
 
+def test_adapters_and_vocabularies_are_not_models(hub):
+    hub.files = named("model-Q4_K_M-LoRA.gguf", "model-Q4_K_M-vocab.gguf", "model-LoRA-Q8_0.gguf")
+    assert resolve().name == "model-LoRA-Q8_0.gguf"
+
+
 def test_two_models_of_one_type_need_a_file_name(hub):
     hub.files = named("base-Q4_K_M.gguf", "chat-Q4_K_M.gguf")
     assert "base-Q4_K_M.gguf, chat-Q4_K_M.gguf" in failure()
@@ -285,6 +313,34 @@ def test_a_stalled_connection_is_dropped(hub):
 def test_a_server_that_ignores_ranges(hub):
     hub.honours_range, hub.faults = False, [cut(5000)]
     assert resolve().read_bytes() == DATA and ranges(hub) == [None, "bytes=5000-"]
+
+
+def test_no_request_is_for_more_than_50_gb(hub):
+    hub.faults = [cut(1000), status(404)]
+    probe("source", "bytes", f"{hub.url}/{REPO}/resolve/main/{NAME}", 50 * 10**9 + 2000, status=1)
+    spans = [[int(end) for end in text.removeprefix("bytes=").split("-")] for text in ranges(hub)]
+    assert [first for first, _ in spans] == [0, 1000]
+    assert all(10**9 < last - first < 50 * 10**9 for first, last in spans)
+
+
+@pytest.mark.parametrize("header", [dict(RateLimit='"resolvers";r=0;t=1'), dict(Retry_After=1)])
+def test_a_rate_limit_is_waited_out(hub, header):
+    hub.faults = [status(429, **header)]
+    begun = time.monotonic()
+    done = probe("source", "resolve", SOURCE)
+    assert time.monotonic() - begun >= 1 and "trying again in 1 s" in done.stderr
+    assert Path(done.stdout.strip()).read_bytes() == DATA
+
+
+@pytest.mark.parametrize("header", [dict(RateLimit='"resolvers";r=9;t=1'), dict(Retry_After=86400)])
+def test_other_refusals_of_too_many_requests_are_not(hub, header):
+    hub.faults = [status(429, **header)]
+    assert "too many requests" in failure() and len(hub.downloads()) == 1
+
+
+def test_the_hubs_own_explanation_is_shown_as_plain_text(hub):
+    hub.faults = [status(403, X_Error_Message="Your request is awaiting a review.\x1b[2J")]
+    assert "HTTP 403 (Your request is awaiting a review.); " in failure()
 
 
 def test_retries_end_when_nothing_is_gained(hub):
@@ -372,6 +428,19 @@ def test_the_token_stays_with_the_hub(hub, other_hub):
     assert Path(done.stdout.strip()).read_bytes() == DATA and TOKEN not in done.stderr
     assert {request.authorization for request in hub.requests} == {f"Bearer {TOKEN}"}
     assert [request[1:] for request in other_hub.requests] == [(None, None), ("bytes=1000-", None)]
+
+
+@pytest.mark.parametrize(
+    "settings, sent",
+    [
+        ({"HUGGING_FACE_HUB_TOKEN": TOKEN}, f"Bearer {TOKEN}"),
+        ({"HUGGING_FACE_HUB_TOKEN": "older", "HF_TOKEN": TOKEN}, f"Bearer {TOKEN}"),
+        ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_TOKEN": TOKEN}, None),
+    ],
+)
+def test_which_token_is_sent(hub, settings, sent):
+    resolve(env=settings)
+    assert {request.authorization for request in hub.requests} == {sent}
 
 
 def test_the_token_file(hub, tmp_path):

@@ -176,3 +176,40 @@ Test(gguf, impossible_tensors) {
         EXPECT_FAILURE(parse(), cases[i].words);
     }
 }
+
+Test(gguf, a_key_may_be_as_long_as_the_specification_says) {
+    static char key[65536 + 1];
+    memset(key, 'a', sizeof key - 1);
+    begin(0, 1);
+    put_key(key + 1, GGUF_U8, 1);
+    cr_expect(parse() && gguf_find(&t.file, key + 1));
+    begin(0, 1);
+    put_key(key, GGUF_U8, 1);
+    EXPECT_FAILURE(parse(), "more than 65535 bytes");
+}
+
+Test(gguf, a_big_endian_file_is_named_as_such) {
+    begin(0, 0);
+    memcpy(t.bytes.data + 4, (uint8_t[]){0, 0, 0, 3}, 4);
+    EXPECT_FAILURE(parse(), "is big-endian");
+}
+
+static bool parse_with(const char *key, uint32_t value, uint32_t format) {
+    begin(1, 1);
+    put_key(key, GGUF_U32, value);
+    put_tensor(format, 32, 1, 1, 0);
+    pad_to(4096);
+    return parse();
+}
+
+Test(gguf, the_alignment_need_not_be_a_power_of_two) {
+    cr_assert(parse_with("general.alignment", 24, FORMAT_F32));
+    cr_expect_eq(((const gguf_tensor *)t.tensors.data)->offset, 120);
+    EXPECT_FAILURE(parse_with("general.alignment", 6, FORMAT_F32), "general.alignment is 6");
+}
+
+Test(gguf, blocks_of_a_later_version_are_refused) {
+    cr_expect(parse_with("general.quantization_version", 2, FORMAT_Q8_0));
+    cr_expect(parse_with("general.quantization_version", 3, FORMAT_F32));
+    EXPECT_FAILURE(parse_with("general.quantization_version", 3, FORMAT_Q8_0), "has version 3");
+}
