@@ -1,5 +1,5 @@
-/* The header of a GGUF file, perhaps that of a second shard, and perhaps a text to tokenize. The file is opened
- * as it is, and then with zeros for weights as a model and as a vocabulary. */
+/* The header of a GGUF file, perhaps that of a second shard, and perhaps a text to tokenize. The file is
+ * opened as it is, and then with zeros for weights as a model and as a vocabulary. */
 #include "support.h"
 #include "text/grammar/matcher.h"
 #include "text/vocab.h"

@@ -56,10 +56,29 @@ static json_t *changed_string(const char *text) {
 }
 
 static json_t *odd_value(void) {
-    static const char *const values[] = {
-        "null",   "true",       "false",      "\"\"",        "[]",    "{}",   "[[]]",   "0",
-        "-1",     "0.5",        "-0.001",     "1e-300",      "1e300", "1e19", "-1e300", "65536",
-        "999999", "2147483647", "4294967296", "-2147483649", "1e15",  "1",    "9223372036854775807"};
+    static const char *const values[] = {"null",
+                                         "true",
+                                         "false",
+                                         "\"\"",
+                                         "[]",
+                                         "{}",
+                                         "[[]]",
+                                         "0",
+                                         "-1",
+                                         "0.5",
+                                         "-0.001",
+                                         "1e-300",
+                                         "1e300",
+                                         "1e19",
+                                         "-1e300",
+                                         "65536",
+                                         "999999",
+                                         "2147483647",
+                                         "4294967296",
+                                         "-2147483649",
+                                         "1e15",
+                                         "1",
+                                         "9223372036854775807"};
     return json_loads(values[roll(COUNT_OF(values))], JSON_DECODE_ANY, NULL);
 }
 
@@ -132,7 +151,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned
     if (start && start < most && roll(2)) {
         /* The text before the tree, with its last line, which is too short to be hit often. */
         start = LLVMFuzzerMutate(data, start, start + (most - MIN(size, most)));
-        return MAX(write_tree(tree, data, start, most), start);
+        size = write_tree(tree, data, start, most);
+        return MAX(size, start);
     }
     mutate(tree);
     return write_tree(tree, data, start, most);

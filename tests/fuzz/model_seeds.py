@@ -31,7 +31,9 @@ LINEAR = dict(num_hidden_layers=2, layer_types=["linear_attention", "full_attent
 LINEAR |= dict(linear_num_value_heads=2, linear_key_head_dim=16, linear_value_head_dim=16)
 LONGER = dict(rope_theta=1000.0, factor=4.0, original_max_position_embeddings=256)
 FAMILIES = {
-    "llama": dict(rope_parameters=dict(rope_type="llama3", low_freq_factor=1.0, high_freq_factor=4.0, **LONGER)),
+    "llama": dict(
+        rope_parameters=dict(rope_type="llama3", low_freq_factor=1.0, high_freq_factor=4.0, **LONGER)
+    ),
     "qwen2": dict(tie_word_embeddings=True),
     "qwen3": dict(rope_parameters=dict(rope_type="yarn", **LONGER), max_position_embeddings=1024),
     "qwen3_moe": dict(num_experts=2, norm_topk_prob=True, **ROUTED),
@@ -55,13 +57,17 @@ def tokenizer_files(byte_level):
     if byte_level:
         split = dict(type="Split", pattern=dict(Regex=PATTERNS["qwen2"]), behavior="Isolated")
         steps = [split, dict(type="ByteLevel", add_prefix_space=False, use_regex=False)]
-        tokenizer |= dict(normalizer=dict(type="NFC"), pre_tokenizer=dict(type="Sequence", pretokenizers=steps))
+        tokenizer |= dict(
+            normalizer=dict(type="NFC"), pre_tokenizer=dict(type="Sequence", pretokenizers=steps)
+        )
     else:
         single = [dict(SpecialToken=dict(id="<s>")), dict(Sequence=dict(id="A"))]
         tokenizer |= dict(
             model=model | dict(merges=[["a", "b"], ["▁", "a"]], unk_token="<unk>"),
             pre_tokenizer=dict(type="Metaspace", replacement="▁", prepend_scheme="first", split=False),
-            post_processor=dict(type="TemplateProcessing", single=single, special_tokens={"<s>": dict(ids=[1])}),
+            post_processor=dict(
+                type="TemplateProcessing", single=single, special_tokens={"<s>": dict(ids=[1])}
+            ),
         )
     settings = dict(bos_token="<s>", eos_token=dict(content="</s>"), add_bos_token=True)
     settings["added_tokens_decoder"] = {"13": dict(content="<think>", special=False)}
@@ -111,7 +117,11 @@ def in_fp8(files):
         weights[name.removesuffix("_scale_inv")]["dtype"] = "F8_E4M3"
     files["config.json"]["quantization_config"] = dict(quant_method="fp8", weight_block_size=[128, 128])
     index = dict(weight_map=dict(a="first.safetensors", b="second.safetensors"))
-    return files | {"first.safetensors": weights, "second.safetensors": scales, "model.safetensors.index.json": index}
+    return files | {
+        "first.safetensors": weights,
+        "second.safetensors": scales,
+        "model.safetensors.index.json": index,
+    }
 
 
 def in_mxfp4(files):

@@ -1,5 +1,6 @@
-/* Reasoning and tool calls: a byte that chooses the template, one for the options, a model's reply, and perhaps
- * the JSON of the request. However the reply is cut into tokens it parses alike, into UTF-8 and JSON objects. */
+/* Reasoning and tool calls: a byte that chooses the template, one for the options, a model's reply, and
+ * perhaps the JSON of the request. However the reply is cut into tokens it parses alike, into UTF-8 and JSON
+ * objects. */
 #include "base/file.h"
 #include "walk.h"
 
@@ -8,7 +9,8 @@
 enum { BYTE_TOKENS = 256, NEW_PIECE = 0xff /* which is in no UTF-8 */ };
 enum { CHOICE_BITS = 3, ONE_CALL = 4, NAMED_TOOL = 8, WITH_SCHEMA = 16, WITH_STOPS = 32 };
 
-static const char *const families[] = {"glm", "granite", "harmony", "hermes", "llama", "strict", "text_arguments", "xml"};
+static const char *const families[] = {"glm",   "granite", "harmony",        "hermes",
+                                       "llama", "strict",  "text_arguments", "xml"};
 
 static const sluice_chat *chat_of(size_t family) {
     static sluice_chat *chats[COUNT_OF(families)];
@@ -74,8 +76,8 @@ static void gather(sluice_parser *parser, gathering *g) {
 
 static buffer parse(const sluice_turn *turn, uint8_t options, const int32_t *tokens, size_t count) {
     static const char *const stops[] = {"abab", "\n\n\n", "世界", "</t"};
-    sluice_parser *parser =
-        sluice_parser_new(shared_vocab(), turn->form, stops, options & WITH_STOPS ? COUNT_OF(stops) : 0, &last_error);
+    sluice_parser *parser = sluice_parser_new(shared_vocab(), turn->form, stops,
+                                              options & WITH_STOPS ? COUNT_OF(stops) : 0, &last_error);
     gathering g = {.kind = -1};
     REQUIRE(parser && buffer_append(&g.joined, "", 0, &last_error));
     for (size_t i = 0; i < count; i++) {
@@ -96,7 +98,8 @@ static int32_t first_token(slice text, bool longest, size_t *length) {
     const char *control = memmem(text.data + 1, text.size - 1, "<|", 2);
     text.size = control ? (size_t)(control - text.data) : text.size;
     *length = 1;
-    for (int32_t token = BYTE_TOKENS; (longest || text.data[0] == '<') && token < sluice_vocab_size(shared_vocab()); token++) {
+    for (int32_t token = BYTE_TOKENS;
+         (longest || text.data[0] == '<') && token < sluice_vocab_size(shared_vocab()); token++) {
         size_t size;
         const char *bytes = sluice_token_text(shared_vocab(), token, &size);
         if (*bytes == *text.data && size > *length && size <= text.size && !memcmp(bytes, text.data, size) &&

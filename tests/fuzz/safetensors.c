@@ -1,6 +1,6 @@
-/* A Hugging Face folder as one JSON object from file names to contents, where a safetensors file is its header.
- * Offsets that a header leaves out are filled in. Any other input is the bytes of model.safetensors. What is
- * converted must open. */
+/* A Hugging Face folder as one JSON object from file names to contents, where a safetensors file is its
+ * header. Offsets that a header leaves out are filled in. Any other input is the bytes of model.safetensors.
+ * What is converted must open. */
 #include "weights/safetensors.h"
 #include "convert/convert.h"
 #include "support.h"
@@ -28,14 +28,16 @@ static uint64_t fill_offsets(json_t *header) {
         uint64_t begin = end;
         end += strcmp(name, "__metadata__") ? bytes_of(tensor) : 0;
         if (!json_object_get(tensor, "data_offsets"))
-            json_object_set_new(tensor, "data_offsets", json_pack("[II]", (json_int_t)begin, (json_int_t)end));
+            json_object_set_new(tensor, "data_offsets",
+                                json_pack("[II]", (json_int_t)begin, (json_int_t)end));
     }
     return end;
 }
 
 static void write_member(const char *name, json_t *content, bool has_tensors) {
     uint64_t data_bytes = has_tensors ? fill_offsets(content) : 0;
-    char *text = json_is_string(content) ? strdup(json_string_value(content)) : json_dumps(content, JSON_ENCODE_ANY);
+    char *text =
+        json_is_string(content) ? strdup(json_string_value(content)) : json_dumps(content, JSON_ENCODE_ANY);
     REQUIRE(text);
     uint64_t length = strlen(text);
     buffer file = {0};
@@ -47,13 +49,21 @@ static void write_member(const char *name, json_t *content, bool has_tensors) {
 }
 
 static void write_folder(json_t *files) {
-    static const char *const names[] = {"config.json",           "generation_config.json", "tokenizer.json",
-                                        "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
-                                        "chat_template.json",    "model.safetensors.index.json",
-                                        "model.safetensors",     "second.safetensors", "first.safetensors"};
+    static const char *const names[] = {"config.json",
+                                        "generation_config.json",
+                                        "tokenizer.json",
+                                        "tokenizer_config.json",
+                                        "special_tokens_map.json",
+                                        "chat_template.jinja",
+                                        "chat_template.json",
+                                        "model.safetensors.index.json",
+                                        "model.safetensors",
+                                        "second.safetensors",
+                                        "first.safetensors"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (json_object_get(files, names[i]))
-            write_member(names[i], json_object_get(files, names[i]), !strcmp(strrchr(names[i], '.'), ".safetensors"));
+            write_member(names[i], json_object_get(files, names[i]),
+                         !strcmp(strrchr(names[i], '.'), ".safetensors"));
 }
 
 static void read_tensors(void) {

@@ -52,7 +52,10 @@ def config():
         for flag in sorted(set(re.findall(r"`--([a-z-]+)", text))):
             yield PART_END + "\n".join(f"{flag} {value}" for value in ["cpu", "on", "0.5", "8GiB", "3"])
     yield PART_END + "override-tensor blk\\.[0-9]+\\.ffn=CPU,exps=CUDA0\ntensor-split 3,1\ngpu-layers 20"
-    yield PART_END + 'memory cuda0=22GiB\nchat-template-kwargs {"a": "#;"}\nmodel hf:a/b:Q4_0\ncache-type-k q8_0'
+    yield (
+        PART_END
+        + 'memory cuda0=22GiB\nchat-template-kwargs {"a": "#;"}\nmodel hf:a/b:Q4_0\ncache-type-k q8_0'
+    )
     yield "[layers last 4, 10%-50%]\nexperts 1-3, 7- = gpu\n[tensors]\ncpu = /ffn_(up|down)/\ngpu1 = blk.?.*, a"
 
 
@@ -107,7 +110,8 @@ def main(folder):
     for target, make in (makers | dict(gguf=gguf_files, safetensors=folders)).items():
         (folder / f"{target}.dict").write_text(dictionary(target))
         (folder / target).mkdir(exist_ok=True)
-        for number, seed in enumerate(make()):
+        regressions = sorted(Path(__file__).parent.glob(f"regressions/{target}/*"))
+        for number, seed in enumerate([*make(), *map(Path.read_bytes, regressions)]):
             (folder / target / f"{number:04}").write_bytes(seed.encode() if isinstance(seed, str) else seed)
 
 

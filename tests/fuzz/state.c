@@ -112,7 +112,8 @@ static void damage(script *s) {
         memcpy(file.data + CHECKSUM_AT, &checksum, sizeof checksum);
     }
     /* libFuzzer can also learn a checksum from the comparison that refuses it. */
-    uint64_t checksum = file.size >= HEADER_BYTES ? XXH3_64bits(file.data + HEADER_BYTES, file.size - HEADER_BYTES) : 0;
+    uint64_t checksum =
+        file.size >= HEADER_BYTES ? XXH3_64bits(file.data + HEADER_BYTES, file.size - HEADER_BYTES) : 0;
     s->forged[s->record] |= checksum && !memcmp(file.data + CHECKSUM_AT, &checksum, sizeof checksum);
     REQUIRE(!remove(path_of(s)) || access(path_of(s), F_OK));
     write_file(path_of(s), (slice){file.data, file.size}, 0);
@@ -154,11 +155,14 @@ static void damage_memo(script *s) {
 }
 
 void fuzz(slice input) {
-    static void (*const steps[])(script *s) = {save, restore, shelve, unshelve, damage, litter, make_room, damage_memo};
-    /* The shelf's thread tidies the folder as it starts. A shelf with room for everything leaves it as it is. */
+    static void (*const steps[])(script * s) = {save,   restore, shelve,    unshelve,
+                                                damage, litter,  make_room, damage_memo};
+    /* The shelf's thread tidies the folder as it starts. A shelf with room for everything leaves it as it is.
+     */
     bool has_disk = take_byte(&input) % 2;
     script s = {.input = input, .disk = store_open(FOLDER, CAPACITY, &last_error)};
-    s.shelf = shelf_open(BUDGET, has_disk ? store_open(FOLDER, GIB, &last_error) : NULL, RECORD_BYTES, &last_error);
+    s.shelf =
+        shelf_open(BUDGET, has_disk ? store_open(FOLDER, GIB, &last_error) : NULL, RECORD_BYTES, &last_error);
     REQUIRE(s.disk && s.shelf);
     for (int count = 0; s.input.size && count < MOST_STEPS; count++) {
         uint8_t choice = take_byte(&s.input);

@@ -29,7 +29,8 @@ static void make_turn(slice source, slice variables) {
     sluice_turn turn = {0};
     if (chat && sluice_chat_turn(chat, &request, &turn, &last_error))
         for (size_t i = 0; i < turn.message_count; i++)
-            REQUIRE(turn.message_starts[i] <= (i + 1 < turn.message_count ? turn.message_starts[i + 1] : turn.count));
+            REQUIRE(turn.message_starts[i] <=
+                    (i + 1 < turn.message_count ? turn.message_starts[i + 1] : turn.count));
     sluice_turn_free(&turn);
     sluice_chat_free(chat);
     sluice_config_free(config);
