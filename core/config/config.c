@@ -65,8 +65,6 @@ static bool choose_device(assignment *a, char *value, sluice_error *err) {
 
 bool config_assign(assignment a, sluice_error *err) {
     const char *section = a.setting->option.section;
-    if (!*a.value)
-        return FAIL(err, "the value is empty; give one, or leave the setting out");
     given_value *given = arena_alloc(&a.config->memory, 1, sizeof *given, err);
     char *value = given ? arena_text(&a.config->memory, a.value, strlen(a.value), err) : NULL;
     if (!value)
@@ -76,6 +74,8 @@ bool config_assign(assignment a, sluice_error *err) {
         a.device = NULL;
     else if (!choose_device(&a, value, err))
         return false;
+    if (!*a.value)
+        return FAIL(err, "the value is empty; give one, or leave the setting out");
     if (!a.setting->set(&a, err))
         return false;
     *given = (given_value){a.config->given, a.setting, a.device, a.value};

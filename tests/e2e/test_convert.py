@@ -311,7 +311,12 @@ def test_damaged_safetensors(copy, damage, cause):
 def test_tensors_that_are_left_out_may_be_empty_or_of_any_type(copy, tmp_path):
     folder = copy("qwen3")
     sluice("convert", folder, tmp_path / "plain.gguf", "-t", 1)
-    odd = [torch.arange(3), torch.ones(2, dtype=torch.bool), torch.ones(0, 4), torch.ones(0, dtype=torch.float64)]
+    odd = [
+        torch.arange(3),
+        torch.ones(2, dtype=torch.bool),
+        torch.ones(0, 4),
+        torch.ones(0, dtype=torch.float64),
+    ]
     more = {f"model.layers.{number}.mlp.input_scale": tensor for number, tensor in enumerate(odd)}
     path = folder / "model.safetensors"
     path.write_bytes(safetensors.torch.save(safetensors.torch.load_file(path) | more, {"note": "a\0b"}))

@@ -30,7 +30,9 @@ HUB_SETTINGS = "HF_", "HUGGING", "TRANSFORMERS_"
 def hub(tmp_path, monkeypatch):
     server = Hub()
     server.files = {NAME: DATA, "README.md": b"About"}
-    for name in [name for name in os.environ if name.startswith(HUB_SETTINGS) or name.lower().endswith("_proxy")]:
+    for name in [
+        name for name in os.environ if name.startswith(HUB_SETTINGS) or name.lower().endswith("_proxy")
+    ]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HF_ENDPOINT", server.url + "/")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
@@ -177,7 +179,9 @@ def test_the_older_name_of_offline(hub):
 def test_a_cache_without_links(hub, tmp_path, is_forced):
     settings = {"HF_HUB_DISABLE_SYMLINKS": "1"}
     if is_forced:
-        refusal = "#include <errno.h>\nint symlink(const char *a, const char *b) { errno = EPERM; return -1; }"
+        refusal = (
+            "#include <errno.h>\nint symlink(const char *a, const char *b) { errno = EPERM; return -1; }"
+        )
         call("gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "exfat.so", stdin=refusal)
         options = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
         settings = {"LD_PRELOAD": tmp_path / "exfat.so", "ASAN_OPTIONS": options}
