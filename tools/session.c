@@ -38,24 +38,23 @@ bool session_open(session *s, const sluice_config *config, bool is_raw, const ch
     if (s->vocab && !is_raw)
         s->chat = sluice_chat_new(s->vocab, config, err);
     if (s->vocab && (is_raw || s->chat))
-        s->engine = sluice_engine_new(s->model, config, err);
-    if (!s->engine)
+        s->decoder = sluice_decoder_new(s->model, s->vocab, config, err);
+    if (!s->decoder)
         return false;
+    s->engine = sluice_decoder_engine(s->decoder);
     int32_t logits = sluice_model_describe(s->model)->logits;
     s->context = (size_t)sluice_engine_describe(s->engine)->context;
-    s->tokens = cli_allocate(s->context, sizeof *s->tokens, err);
-    s->logits = cli_allocate((size_t)logits, sizeof *s->logits, err);
+    s->tokens = cli_allocate(s->context + 1, sizeof *s->tokens, err);
     /* Rows that only pad the output matrix have no text, so they are never chosen. */
     s->sampler = sluice_sampler_new(config, MIN(logits, sluice_vocab_size(s->vocab)), err);
-    return s->tokens && s->logits && s->sampler;
+    return s->tokens && s->sampler;
 }
 
 void session_close(session *s) {
-    free(s->logits);
     free(s->tokens);
     json_decref(s->messages);
     sluice_sampler_free(s->sampler);
-    sluice_engine_free(s->engine);
+    sluice_decoder_free(s->decoder);
     sluice_chat_free(s->chat);
     sluice_vocab_close(s->vocab);
     sluice_model_close(s->model);
@@ -124,19 +123,20 @@ static size_t cached(const session *s) {
     return (size_t)sluice_engine_length(s->engine, 0);
 }
 
-static bool append(session *s, const int32_t *tokens, size_t count, size_t outputs, sluice_error *err) {
-    memcpy(s->tokens + cached(s), tokens, count * sizeof *tokens);
-    sluice_input input = {.tokens = tokens, .count = count, .outputs = outputs, .logits = s->logits};
+static bool read_until(session *s, size_t end, sluice_error *err) {
+    sluice_input input = {.tokens = s->tokens + cached(s), .count = end - cached(s)};
     return sluice_engine_eval(s->engine, &input, 1, err);
 }
 
 typedef struct {
-    size_t reused, prompt_tokens, reply_tokens, decode_steps;
+    size_t reused, prompt_tokens, reply_tokens;
+    size_t decoded; /* the tokens picked after the first */
     double prompt_seconds, decode_seconds;
     bool filled_context;
 } reply_figures;
 
-static bool read_prompt(session *s, const prompt *p, reply_figures *f, sluice_error *err) {
+/* The first pick comes with the prompt. `count` becomes the text's length. */
+static bool read_prompt(session *s, const prompt *p, size_t *count, reply_figures *f, sluice_error *err) {
     if (!p->count)
         return CLI_FAIL(err, "the prompt has no tokens");
     if (p->count > s->context)
@@ -145,37 +145,38 @@ static bool read_prompt(session *s, const prompt *p, reply_figures *f, sluice_er
     size_t shared = common_start(s->tokens, p->tokens, MIN(cached(s), p->count - 1));
     f->reused = (size_t)sluice_engine_truncate(s->engine, 0, (int32_t)shared);
     f->prompt_tokens = p->count - f->reused;
+    memcpy(s->tokens, p->tokens, p->count * sizeof *p->tokens);
+    *count = p->count;
     double start = cli_seconds();
     size_t lasting = MIN(p->lasting, p->count - 1);
     if (lasting >= f->reused) {
-        if (!append(s, p->tokens + f->reused, lasting - f->reused, 0, err))
+        if (!read_until(s, lasting, err))
             return false;
         sluice_engine_snapshot(s->engine, 0);
     }
-    bool ok = append(s, p->tokens + cached(s), p->count - cached(s), 1, err);
+    sluice_decoder_begin(s->decoder);
+    bool ok = s->reply_limit ? sluice_decoder_step(s->decoder, s->sampler, s->tokens, count, *count + 1, err)
+                             : read_until(s, p->count, err);
     f->prompt_seconds = cli_seconds() - start;
     return ok;
 }
 
-static bool generate(session *s, text_stream *reply, reply_figures *f, sluice_error *err) {
+static bool generate(session *s, size_t prompt_count, size_t count, text_stream *reply, reply_figures *f,
+                     sluice_error *err) {
+    size_t most = prompt_count + MIN(s->reply_limit, s->context + 1 - prompt_count);
     double start = cli_seconds();
-    while (f->reply_tokens < s->reply_limit && !session_interrupted) {
-        int32_t token;
-        if (!sluice_sample(s->sampler, s->logits, s->tokens, cached(s), &token, err))
-            return false;
-        if (sluice_token_ends_generation(s->vocab, token))
+    for (size_t next = prompt_count; next < most && !session_interrupted; next++) {
+        if (next == count) {
+            if (!sluice_decoder_step(s->decoder, s->sampler, s->tokens, &count, most, err))
+                return false;
+            f->decoded = count - prompt_count - 1;
+            f->decode_seconds = cli_seconds() - start;
+        }
+        if (sluice_token_ends_generation(s->vocab, s->tokens[next]))
             break;
-        if (!text_stream_add(reply, token, err))
+        if (!text_stream_add(reply, s->tokens[next], err))
             return false;
-        if (++f->reply_tokens == s->reply_limit)
-            break;
-        f->filled_context = cached(s) == s->context;
-        if (f->filled_context)
-            break;
-        if (!append(s, &token, 1, 1, err))
-            return false;
-        f->decode_steps++;
-        f->decode_seconds = cli_seconds() - start;
+        f->filled_context = ++f->reply_tokens < s->reply_limit && next == s->context;
     }
     return true;
 }
@@ -183,23 +184,26 @@ static bool generate(session *s, text_stream *reply, reply_figures *f, sluice_er
 static void log_figures(const session *s, const reply_figures *f) {
     if (f->filled_context)
         cli_log("warning: the reply stopped because the context of %zu tokens is full; raise -c", s->context);
-    char reused[48] = "", rate[48] = "";
+    char reused[48] = "", rate[48] = "", drafts[64] = "";
+    sluice_draft_counts counts = sluice_decoder_drafts(s->decoder);
     if (f->reused)
         snprintf(reused, sizeof reused, " (and %zu reused)", f->reused);
-    if (f->decode_steps)
-        snprintf(rate, sizeof rate, " at %.1f t/s", (double)f->decode_steps / f->decode_seconds);
-    cli_log("prompt: %zu tokens%s at %.1f t/s; reply: %zu tokens%s", f->prompt_tokens, reused,
-            (double)f->prompt_tokens / f->prompt_seconds, f->reply_tokens, rate);
+    if (f->decoded)
+        snprintf(rate, sizeof rate, " at %.1f t/s", (double)f->decoded / f->decode_seconds);
+    if (counts.drafted)
+        snprintf(drafts, sizeof drafts, "; %d of %d drafted tokens accepted", counts.accepted, counts.drafted);
+    cli_log("prompt: %zu tokens%s at %.1f t/s; reply: %zu tokens%s%s", f->prompt_tokens, reused,
+            (double)f->prompt_tokens / f->prompt_seconds, f->reply_tokens, rate, drafts);
 }
 
 bool session_answer(session *s, const char *text, size_t length, sluice_error *err) {
-    size_t earlier_messages = json_array_size(s->messages);
+    size_t earlier_messages = json_array_size(s->messages), count = 0;
     prompt p = {0};
     reply_figures figures = {0};
     text_stream reply = {0};
     bool ok = may_fit(s, length, err) && make_prompt(s, text, length, &p, err) &&
-              read_prompt(s, &p, &figures, err) && text_stream_open(&reply, s->vocab, s->chat, err) &&
-              generate(s, &reply, &figures, err) && text_stream_finish(&reply, err) &&
+              read_prompt(s, &p, &count, &figures, err) && text_stream_open(&reply, s->vocab, s->chat, err) &&
+              generate(s, p.count, count, &reply, &figures, err) && text_stream_finish(&reply, err) &&
               (!s->chat || add_message(s, "assistant", reply.text, reply.length, err));
     if (ok)
         log_figures(s, &figures);

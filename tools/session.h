@@ -10,14 +10,14 @@ typedef struct {
     sluice_vocab *vocab;
     sluice_chat *chat; /* NULL for raw text */
     sluice_model *model;
-    sluice_engine *engine;
+    sluice_decoder *decoder;
+    sluice_engine *engine; /* the decoder's */
     sluice_sampler *sampler;
     size_t context;
     size_t reply_limit;
     bool has_more_turns; /* so that it pays to take snapshots */
     json_t *messages;
-    int32_t *tokens; /* those in the KV cache, with room for a full context */
-    float *logits;
+    int32_t *tokens; /* the latest text, of which the KV cache has a beginning; room for a context and one */
 } session;
 
 /* A signal handler sets this to end the reply. */

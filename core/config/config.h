@@ -7,6 +7,8 @@
 
 typedef enum { CACHE_AUTO, CACHE_OFF, CACHE_SIZED } cache_setting;
 
+enum { DRAFT_NGRAMS = 1, DRAFT_MODEL = 2 };
+
 /* A [device NAME] section. The planner refuses one whose device is not there. */
 typedef struct {
     const char *name;    /* in lower case */
@@ -48,6 +50,12 @@ struct sluice_config {
     const char *chat_template_file;
     const char *chat_template_kwargs; /* a JSON object */
     sluice_sampling sampling;
+
+    uint32_t draft_kinds; /* of DRAFT_... */
+    int32_t most_drafted;
+    const char *draft_model;
+    const char *draft_devices; /* NULL: as `devices` */
+    uint64_t host_taken;       /* no setting: the host memory that a draft model's plan has claimed */
 
     uint64_t state_memory; /* for a service's conversations, outside the KV cache; 0: automatic */
     uint64_t store_size;   /* for them on disk; 0: automatic */

@@ -90,8 +90,6 @@ static const setting table[] = {
     ALWAYS("cont-batching", FLAGS("-cb"), "sequences always run together", SLUICE_FOR_ENGINE),
     ALWAYS("kv-unified", FLAGS("-kvu"), "sequences always share one KV cache", SLUICE_FOR_ENGINE),
     ALWAYS("no-context-shift", NO_FLAGS, "a full context is never shifted", SLUICE_FOR_ENGINE),
-    {{"model-draft", FLAGS("-md"), "MODEL", "not supported yet",
-      NULL, NULL, SLUICE_FOR_ENGINE}, refuse, .refusal = "there is no speculative decoding yet"},
     {{"numa", NO_FLAGS, "[HOW]", "not supported yet",
       NULL, NULL, SLUICE_FOR_ENGINE}, refuse, .refusal = "there is no NUMA placement yet; numactl can bind sluice"},
 
@@ -121,6 +119,15 @@ static const setting table[] = {
       "64", "sampling", SLUICE_FOR_SAMPLING}, set_integer, FIELD(sampling.repeat_last_n), RANGE(-1, INT32_MAX)},
     {{"seed", FLAGS("-s"), "N", "the seed for sampling; -1 is a random one",
       "-1", "sampling", SLUICE_FOR_SAMPLING}, set_seed, FIELD(sampling.seed)},
+
+    {{"spec-type", NO_FLAGS, "A,B", "what drafts tokens: none, ngram-simple (the context), draft-simple (-md), or auto for both",
+      "auto", "speculation", SLUICE_FOR_SAMPLING}, set_draft_kinds, FIELD(draft_kinds)},
+    {{"spec-draft-n-max", FLAGS("--draft-max", "--draft"), "N", "an upper limit on a draft's tokens",
+      "15", "speculation", SLUICE_FOR_SAMPLING}, set_integer, FIELD(most_drafted), RANGE(0, 1024)},
+    {{"model-draft", FLAGS("-md", "--spec-draft-model"), "MODEL", "a small model with the same vocabulary, to draft tokens",
+      NULL, "speculation", SLUICE_FOR_SAMPLING}, set_path, FIELD(draft_model)},
+    {{"device-draft", FLAGS("-devd", "--spec-draft-device"), "A,B", "use only these devices for it",
+      "auto", "speculation", SLUICE_FOR_SAMPLING}, set_names, FIELD(draft_devices)},
 
     {{"host", NO_FLAGS, "ADDRESS", "the address for a server to listen on",
       "127.0.0.1", "server", SLUICE_FOR_SERVER}, .set = set_text},

@@ -56,6 +56,6 @@ device_settings *config_device(sluice_config *config, const char *name, const ch
 
 setter set_switch, set_opposite, set_integer, set_count, set_real, set_seed, set_text, set_names, set_choice,
     set_json, set_path, set_repository, set_plugin, set_memory, set_kernels, set_expert_cache, set_weights,
-    set_host_experts, set_cache_type, set_cache_types, set_size, refuse;
+    set_host_experts, set_cache_type, set_cache_types, set_size, set_draft_kinds, refuse;
 
 #endif

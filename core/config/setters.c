@@ -119,6 +119,26 @@ bool set_cache_types(assignment *a, sluice_error *err) {
     return ok;
 }
 
+/* llama.cpp has several ways to draft from n-grams, and we have one. */
+bool set_draft_kinds(assignment *a, sluice_error *err) {
+    uint32_t kinds = 0;
+    char *rest = arena_text(&a->config->memory, a->value, strlen(a->value), err);
+    if (!rest)
+        return false;
+    while (rest) {
+        const char *name = trim(strsep(&rest, ","));
+        if (same_name(name, "auto"))
+            kinds |= DRAFT_NGRAMS | DRAFT_MODEL;
+        else if (same_name(name, "draft-simple"))
+            kinds |= DRAFT_MODEL;
+        else if (!strncasecmp(name, "ngram", strlen("ngram")))
+            kinds |= DRAFT_NGRAMS;
+        else if (!same_name(name, "none"))
+            return FAIL(err, "'%.100s' is not supported; use none, ngram-simple, draft-simple or auto", name);
+    }
+    return store(a, &kinds, sizeof kinds);
+}
+
 bool refuse(assignment *a, sluice_error *err) {
     return FAIL(err, "%s; leave it out", a->setting->refusal);
 }

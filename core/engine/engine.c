@@ -24,7 +24,7 @@ struct sluice_engine {
     input_cursor background_cursor;
 };
 
-static bool start(sluice_engine *engine, const sluice_config *config, sluice_error *err) {
+static bool start(sluice_engine *engine, const sluice_config *config, step_costs *costs, sluice_error *err) {
     plan *p = &engine->plan;
     if (gguf_find(engine->model->file, KEY_HEADERS_ONLY))
         return FAIL(err,
@@ -32,6 +32,8 @@ static bool start(sluice_engine *engine, const sluice_config *config, sluice_err
                     engine->model->file->path);
     if (!plan_make(p, engine->model, config, err) || !devices_check_runnable(p->devices, err))
         return false;
+    if (costs) /* while the devices still have room to be measured */
+        step_costs_init(costs, p);
     engine->info = (sluice_engine_info){.context = (int32_t)p->capacity.context,
                                         .sequences = (int32_t)p->capacity.sequences,
                                         .chunk = (int32_t)p->capacity.chunk,
@@ -45,15 +47,19 @@ static bool start(sluice_engine *engine, const sluice_config *config, sluice_err
            sequences_init(&engine->sequences, &engine->executor, err);
 }
 
-sluice_engine *sluice_engine_new(const sluice_model *model, const sluice_config *config, sluice_error *err) {
+sluice_engine *engine_new(const sluice_model *model, const sluice_config *config, step_costs *costs, sluice_error *err) {
     sluice_engine *engine = allocate(1, sizeof *engine, err);
     if (!engine)
         return NULL;
     engine->model = model;
-    if (start(engine, config, err))
+    if (start(engine, config, costs, err))
         return engine;
     sluice_engine_free(engine);
     return NULL;
+}
+
+sluice_engine *sluice_engine_new(const sluice_model *model, const sluice_config *config, sluice_error *err) {
+    return engine_new(model, config, NULL, err);
 }
 
 void sluice_engine_free(sluice_engine *engine) {

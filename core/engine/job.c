@@ -146,6 +146,13 @@ void sluice_job_next(sluice_job *job, double seconds, sluice_event *event, sluic
     monitor_leave(&job->mailbox);
 }
 
+sluice_draft_counts sluice_job_drafts(sluice_job *job) {
+    monitor_enter(&job->mailbox);
+    sluice_draft_counts counts = job->published.drafts;
+    monitor_leave(&job->mailbox);
+    return counts;
+}
+
 /* The service's thread looks at every job between any two steps, and never sleeps while it has one. */
 void sluice_job_close(sluice_job *job) {
     if (!job)

@@ -4,6 +4,7 @@
 #define SLUICE_ENGINE_JOB_H
 
 #include "base/monitor.h"
+#include "engine/draft.h"
 #include "engine/picker.h"
 #include "engine/slots.h"
 
@@ -15,6 +16,7 @@ typedef struct {
     int32_t reused, computed;
     double done;
     double prompt_seconds, reply_seconds;
+    sluice_draft_counts drafts;
 } job_figures;
 
 struct sluice_job {
@@ -28,6 +30,8 @@ struct sluice_job {
     size_t message_count;
     int32_t most_reused;
     picker picker;
+    draft draft;
+    int32_t rereads; /* tokens before the last that a recurrent model lost with a draft */
     int32_t slot;
     int32_t marks[MOST_MARKS]; /* where in the prompt its state is to be kept, in no order */
     int32_t mark_count;

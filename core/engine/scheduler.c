@@ -1,4 +1,4 @@
-/* A step is one pass with a token of every stream, in which short prompts ride along. Any other prompt is
+/* A step is one pass with a token of every stream, in which short prompts or else drafts ride along. Any other prompt is
  * read in background passes, whose layers take turns with the steps. */
 #include "engine/scheduler.h"
 
@@ -29,26 +29,28 @@ bool scheduler_init(scheduler *s, const sluice_model *model, const sluice_vocab 
     sluice_config with_spares = *config;
     with_spares.parallel =
         s->most_running + (engine_needs_snapshots(model) ? SPARE_COSTLY_SLOTS : SPARE_SLOTS);
-    s->engine = sluice_engine_new(model, &with_spares, err);
-    if (!s->engine)
+    if (!speculator_init(&s->speculator, model, vocab, &with_spares, err))
         return false;
+    s->engine = s->speculator.engine;
     s->info = sluice_engine_describe(s->engine);
     s->most_running = MIN(s->most_running, s->info->short_chunk);
     s->pace.least_pause = engine_uses_gpu(s->engine) ? GPU_PAUSE_SECONDS : 0;
     size_t most = (size_t)s->most_running;
     s->inputs = allocate(most, sizeof *s->inputs, err);
     s->stepping = allocate(most, sizeof(sluice_job *), err);
-    s->logits = allocate(most * (size_t)s->width, sizeof *s->logits, err);
+    s->drafts = allocate(most, sizeof(draft *), err);
+    s->logits = allocate(MAX(most, (size_t)s->speculator.costs.rows) * (size_t)s->width, sizeof *s->logits, err);
     s->pass.logits = allocate((size_t)s->width, sizeof *s->pass.logits, err);
-    return s->inputs && s->stepping && s->logits && s->pass.logits &&
+    return s->inputs && s->stepping && s->drafts && s->logits && s->pass.logits &&
            slots_init(&s->slots, s->engine, model, config, err);
 }
 
 void scheduler_free(scheduler *s) {
     slots_free(&s->slots);
-    sluice_engine_free(s->engine);
+    speculator_free(&s->speculator);
     free(s->inputs);
     free(s->stepping);
+    free(s->drafts);
     free(s->logits);
     free(s->pass.logits);
 }
@@ -68,7 +70,7 @@ static bool is_ready(const scheduler *s, const sluice_job *job) {
 }
 
 static bool is_stream(const scheduler *s, const sluice_job *job) {
-    return is_ready(s, job) && job->text.count > job->prompt_count && tokens_unread(s, job) == 1;
+    return is_ready(s, job) && job->text.count > job->prompt_count && tokens_unread(s, job) <= 1 + job->rereads;
 }
 
 static int32_t count_streams(const scheduler *s) {
@@ -145,12 +147,29 @@ static void continue_reply(scheduler *s, sluice_job *job, const float *logits) {
 /* The engine has read `count` more of the job's tokens. */
 static void finish_input(scheduler *s, sluice_job *job, int32_t count, const float *logits) {
     s->may_admit |= tokens_unread(s, job) > 1;
+    job->rereads = 0;
     slots_note_pass(&s->slots, job->slot, &job->text, count, job->marks, job->mark_count);
     account(s, job, 0);
     if (tokens_unread(s, job))
         job_publish(job);
     else
         continue_reply(s, job, logits);
+}
+
+/* The same for its last token and a draft, each with a row of logits. */
+static void finish_draft(scheduler *s, sluice_job *job, const float *logits) {
+    draft *d = &job->draft;
+    account(s, job, 0);
+    do {
+        job->figures.drafts = d->counts;
+        continue_reply(s, job, logits + (size_t)d->accepted * s->width);
+    } while (!job->has_ended && draft_accepts(d, job->text.tokens[job->text.count - 1]));
+    job->rereads = speculator_settle(&s->speculator, d);
+    int32_t kept = 1 + d->accepted - job->rereads;
+    if (kept > 0)
+        slots_note_pass(&s->slots, job->slot, &job->text, kept, job->marks, job->mark_count);
+    else
+        slots_abandon_pass(&s->slots, job->slot);
 }
 
 static void fail_input(scheduler *s, sluice_job *job, const sluice_error *cause) {
@@ -175,8 +194,10 @@ static int32_t add_to_step(scheduler *s, step *next, sluice_job *job, int32_t mo
 static step plan_step(scheduler *s) {
     step next = {0};
     for (sluice_job *job = s->jobs; job; job = job->next)
-        if (is_stream(s, job))
-            next.streams += add_to_step(s, &next, job, 1);
+        if (is_stream(s, job)) {
+            add_to_step(s, &next, job, 1 + job->rereads);
+            next.streams++;
+        }
     int32_t room = pace_riders(&s->pace, next.streams, s->info->short_chunk - next.streams);
     double longest = s->pass.job ? MAX(SHORT_PROMPT, s->pass.tokens * (1 - s->pass.done)) : room;
     for (sluice_job *job = s->jobs; job && next.riders < room; job = job->next)
@@ -185,9 +206,44 @@ static step plan_step(scheduler *s) {
     return next;
 }
 
+/* A recurrent state is kept at the end of each page, so a step of it must not pass one. */
+static int32_t most_drafted(const scheduler *s, const sluice_job *job) {
+    int32_t count = job->text.count, end = job->most_count - 1;
+    if (s->slots.is_recurrent)
+        end = MIN(end, roundup(count, SLUICE_PAGE_TOKENS));
+    return job->rereads ? 0 : end - count;
+}
+
+/* Drafts may take the room in the KV cache that no running job has a claim on. */
+static void add_drafts(scheduler *s, int32_t streams) {
+    int32_t room = s->info->context;
+    for (const sluice_job *job = s->jobs; job; job = job->next)
+        room -= job->slot == NO_SLOT ? 0 : job->text.count;
+    for (int32_t i = 0; i < streams; i++) {
+        sluice_job *job = s->stepping[i];
+        s->drafts[i] = &job->draft;
+        draft_begin(&job->draft, (draft_subject){job->slot, job->text.tokens, job->text.count,
+                                                 most_drafted(s, job), job->picker.sampler});
+    }
+    speculator_propose(&s->speculator, s->drafts, streams, room);
+    float *logits = s->logits;
+    for (int32_t i = 0; i < streams; i++) {
+        sluice_input *input = &s->inputs[i];
+        input->count += (size_t)s->drafts[i]->length;
+        input->outputs += (size_t)s->drafts[i]->length;
+        input->logits = logits;
+        logits += input->outputs * (size_t)s->width;
+    }
+}
+
 static void run_step(scheduler *s, step next) {
     sluice_error err;
-    slots_make_room(&s->slots, next.streams + next.riders);
+    if (!next.riders)
+        add_drafts(s, next.streams);
+    size_t tokens = 0;
+    for (size_t i = 0; i < next.inputs; i++)
+        tokens += s->inputs[i].count;
+    slots_make_room(&s->slots, (int32_t)tokens);
     double start = clock_seconds();
     bool ok = sluice_engine_eval(s->engine, s->inputs, next.inputs, &err);
     pace_note_step(&s->pace, next.riders, clock_seconds() - start);
@@ -195,10 +251,12 @@ static void run_step(scheduler *s, step next) {
     if (!ok && s->pass.job)
         admission_abandon_pass(s);
     for (size_t i = 0; i < next.inputs; i++)
-        if (ok)
-            finish_input(s, s->stepping[i], (int32_t)s->inputs[i].count, s->inputs[i].logits);
-        else
+        if (!ok)
             fail_input(s, s->stepping[i], &err);
+        else if (s->inputs[i].outputs > 1)
+            finish_draft(s, s->stepping[i], s->inputs[i].logits);
+        else
+            finish_input(s, s->stepping[i], (int32_t)s->inputs[i].count, s->inputs[i].logits);
 }
 
 static int32_t pass_rank(const scheduler *s, const sluice_job *job) {

@@ -5,6 +5,7 @@
 #include "engine/job.h"
 #include "engine/pace.h"
 #include "engine/slots.h"
+#include "engine/speculator.h"
 
 /* The background pass under way. */
 typedef struct {
@@ -16,7 +17,8 @@ typedef struct {
 } background_pass;
 
 typedef struct {
-    sluice_engine *engine;
+    speculator speculator;
+    sluice_engine *engine; /* the speculator's */
     const sluice_engine_info *info;
     const sluice_vocab *vocab;
     int32_t width; /* of a row of logits */
@@ -29,7 +31,8 @@ typedef struct {
     /* The step being made: room for most_running of each. */
     sluice_input *inputs;
     sluice_job **stepping;
-    float *logits;
+    draft **drafts;
+    float *logits; /* and for the rows of drafts */
     sluice_service_status status; /* but for `requests` and `stalled_seconds` */
 } scheduler;
 

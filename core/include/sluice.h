@@ -223,6 +223,30 @@ SLUICE_API void sluice_sampler_free(sluice_sampler *sampler);
 SLUICE_API bool sluice_sample(sluice_sampler *sampler, const float *logits, const int32_t *history,
                               size_t history_count, int32_t *token, sluice_error *err);
 
+/* Decoders: an engine whose sequence 0 gains several tokens a step where they can be guessed, as
+ * docs/speculation.md describes. The tokens are those that sluice_sample would give one by one. */
+
+typedef struct sluice_decoder sluice_decoder;
+
+typedef struct {
+    int32_t drafted, accepted;
+} sluice_draft_counts;
+
+/* The model and the vocabulary must outlive it. */
+SLUICE_API sluice_decoder *sluice_decoder_new(const sluice_model *model, const sluice_vocab *vocab,
+                                              const sluice_config *config, sluice_error *err);
+SLUICE_API void sluice_decoder_free(sluice_decoder *decoder);
+/* It belongs to the decoder. Between replies, use it like any other. */
+SLUICE_API sluice_engine *sluice_decoder_engine(sluice_decoder *decoder);
+/* Starts a reply, to a text that need not continue the last one. */
+SLUICE_API void sluice_decoder_begin(sluice_decoder *decoder);
+/* `text` has *count tokens and room for `most`; sequence 0 holds a shorter beginning of it. Reads the rest, and
+ * appends at least one token, of which only the last can end generation. */
+SLUICE_API bool sluice_decoder_step(sluice_decoder *decoder, sluice_sampler *sampler, int32_t *text,
+                                    size_t *count, size_t most, sluice_error *err);
+/* Of the present reply. */
+SLUICE_API sluice_draft_counts sluice_decoder_drafts(const sluice_decoder *decoder);
+
 #ifdef __cplusplus
 }
 #endif

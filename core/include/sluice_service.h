@@ -107,6 +107,8 @@ SLUICE_API sluice_job *sluice_service_submit(sluice_service *service, const slui
                                              sluice_error *err);
 /* Waits up to `seconds` for the next event. For SLUICE_EVENT_FAILED, `err` says why. */
 SLUICE_API void sluice_job_next(sluice_job *job, double seconds, sluice_event *event, sluice_error *err);
+/* The tokens that were drafted for the job so far, and how many of them were right. */
+SLUICE_API sluice_draft_counts sluice_job_drafts(sluice_job *job);
 /* Cancels the job if it has not ended, without waiting for the engine. What it computed stays reusable. */
 SLUICE_API void sluice_job_close(sluice_job *job);
 

@@ -42,6 +42,7 @@ static bool find_settings(plan *p, site *s, const sluice_config *config, sluice_
 
 bool plan_find_budgets(plan *p, const sluice_config *config, sluice_error *err) {
     p->budget = devices_host_memory(p->devices);
+    p->budget -= MIN(p->budget, config->host_taken);
     for (site *s = p->sites; s <= p->cpu; s++) {
         if (!device_describe_memory(s->device, &s->memory, err) || !find_settings(p, s, config, err))
             return false;

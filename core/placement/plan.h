@@ -109,6 +109,8 @@ bool plan_measure(plan *p, site *s, sluice_error *err);
 bool plan_measure_used(plan *p, sluice_error *err);
 /* Seconds for a prompt, or with 1 token for a step, from their rates. */
 double plan_predict(const plan *p, uint32_t tokens);
+/* The same for one pass, whose tokens come after `depth` others. */
+double plan_predict_pass(const plan *p, pass_size size, uint32_t depth);
 
 /* report.c */
 

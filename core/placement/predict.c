@@ -85,8 +85,7 @@ static double split_seconds(const expert_split *s, pass_size size, double *link_
            with_helpers(s, size, chosen.all_done);
 }
 
-static double pass_seconds(const plan *p, uint32_t tokens, uint32_t depth) {
-    pass_size size = {{[PER_TOKEN] = tokens, [PER_OUTPUT] = 1, [PER_SPAN] = 1}};
+double plan_predict_pass(const plan *p, pass_size size, uint32_t depth) {
     double seconds = 0, link_idle = 0;
     for (const graph_node *node = p->graph.nodes; node; node = node->next) {
         double own =
@@ -100,5 +99,6 @@ static double pass_seconds(const plan *p, uint32_t tokens, uint32_t depth) {
 /* A pass's time is nearly linear in its depth, so the middle one stands for all. */
 double plan_predict(const plan *p, uint32_t tokens) {
     uint32_t passes = howmany(tokens, p->capacity.chunk), each = howmany(tokens, passes);
-    return passes * pass_seconds(p, each, (tokens - each) / 2);
+    pass_size size = {{[PER_TOKEN] = each, [PER_OUTPUT] = 1, [PER_SPAN] = 1}};
+    return passes * plan_predict_pass(p, size, (tokens - each) / 2);
 }

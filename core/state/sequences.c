@@ -43,20 +43,46 @@ static bool copy_recurrent_rows(const sequences *s, size_t to, size_t from) {
     return state_parts_copy(&s->parts, STATE_RECURRENT, (int32_t)to, (int32_t)from, &ignored);
 }
 
+static bool has_snapshot(const sequence_state *state) {
+    for (size_t i = 0; i < SLUICE_SNAPSHOTS; i++)
+        if (state->snapshots[i] == state->length)
+            return true;
+    return false;
+}
+
+/* The mark's, or else the earliest. */
+static size_t snapshot_to_replace(const sequence_state *state) {
+    size_t earliest = 0;
+    for (size_t i = 0; i < SLUICE_SNAPSHOTS; i++) {
+        if (state->mark && state->snapshots[i] == state->mark)
+            return i;
+        if (state->snapshots[i] < state->snapshots[earliest])
+            earliest = i;
+    }
+    return earliest;
+}
+
 /* A snapshot is always of a beginning of the present text, and later tokens never overwrite its slots. So a
  * window's needs no copy: its pages are merely not recycled. */
 void sequences_snapshot(sequences *s, int32_t sequence) {
     sequence_state *state = &s->each[sequence];
-    size_t earliest = 0;
-    for (size_t i = 0; i < SLUICE_SNAPSHOTS; i++) {
-        if (state->snapshots[i] == state->length)
-            return;
-        if (state->snapshots[i] < state->snapshots[earliest])
-            earliest = i;
+    if (has_snapshot(state)) {
+        state->mark = state->mark == state->length ? 0 : state->mark;
+        return;
     }
-    bool taken = !s->recurrent || copy_recurrent_rows(s, snapshot_row(s, sequence, earliest), sequence);
-    state->snapshots[earliest] = taken ? state->length : 0;
+    size_t index = snapshot_to_replace(state);
+    bool taken = !s->recurrent || copy_recurrent_rows(s, snapshot_row(s, sequence, index), sequence);
+    state->snapshots[index] = taken ? state->length : 0;
+    state->mark = 0;
     sequences_recycle(s, sequence);
+}
+
+void sequences_mark(sequences *s, int32_t sequence) {
+    sequence_state *state = &s->each[sequence];
+    if (!s->recurrent || has_snapshot(state))
+        return;
+    sequences_snapshot(s, sequence);
+    state->mark = state->length;
 }
 
 int32_t sequences_resumable(const sequences *s, int32_t sequence, int32_t length) {
@@ -91,6 +117,7 @@ int32_t sequences_truncate(sequences *s, int32_t sequence, int32_t length) {
     for (size_t i = 0; i < SLUICE_SNAPSHOTS; i++)
         if (state->snapshots[i] > length)
             state->snapshots[i] = 0;
+    state->mark = state->mark > length ? 0 : state->mark;
     s->held -= state->length - length;
     state->length = length;
     sequences_recycle(s, sequence);

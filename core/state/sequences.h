@@ -9,6 +9,7 @@
 typedef struct {
     int32_t length;
     int32_t snapshots[SLUICE_SNAPSHOTS]; /* the length at each; 0 where unused */
+    int32_t mark;                        /* that of the one that the next replaces; 0 if there is none */
 } sequence_state;
 
 typedef struct {
@@ -31,6 +32,10 @@ void sequences_recycle(sequences *s, int32_t sequence);
 /* These two are as in sluice.h. */
 void sequences_snapshot(sequences *s, int32_t sequence);
 int32_t sequences_truncate(sequences *s, int32_t sequence, int32_t length);
+
+/* Lets a sequence be cut back to its present length from up to REWIND_TOKENS further on. Where that takes a
+ * snapshot, the next one replaces it, so that a reply's drafts leave the others alone. */
+void sequences_mark(sequences *s, int32_t sequence);
 
 /* What sequences_truncate would keep. */
 int32_t sequences_resumable(const sequences *s, int32_t sequence, int32_t length);

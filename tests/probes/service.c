@@ -27,6 +27,7 @@ enum { MOST_JOBS = 4096 };
 typedef struct {
     json_t *spec;
     sluice_job *job;
+    sluice_draft_counts drafts;
     pthread_t thread;
     atomic_bool must_close;
 } client;
@@ -125,9 +126,9 @@ static void print_event(const client *c, const char *kind, const sluice_event *e
     json_t *best = json_array();
     for (int32_t i = 0; i < e->best_count; i++)
         json_array_append_new(best, json_pack("[if]", e->best[i].token, e->best[i].value));
-    print_line(json_pack("{si ss si sf so si si sf ss?}", "id", (int)(c - clients), "kind", kind, "token",
+    print_line(json_pack("{si ss si sf so si si sf ss? si si}", "id", (int)(c - clients), "kind", kind, "token",
                          e->token, "logprob", e->logprob, "best", best, "reused", e->prompt_reused,
-                         "computed", e->prompt_computed, "done", e->prompt_done, "error", error));
+                         "computed", e->prompt_computed, "done", e->prompt_done, "error", error, "drafted", c->drafts.drafted, "accepted", c->drafts.accepted));
 }
 
 static void *follow(void *argument) {
@@ -138,6 +139,7 @@ static void *follow(void *argument) {
     double tokens_left = number(c->spec, "close_after", INFINITY), shown = 0;
     while (event.kind <= SLUICE_EVENT_TOKEN && !c->must_close && tokens_left > 0) {
         sluice_job_next(c->job, 0.002, &event, &err);
+        c->drafts = sluice_job_drafts(c->job);
         tokens_left -= event.kind == SLUICE_EVENT_TOKEN;
         if (event.kind != SLUICE_EVENT_NOTHING || event.prompt_done > shown)
             print_event(c, kinds[event.kind], &event, event.kind == SLUICE_EVENT_FAILED ? err.message : NULL);

@@ -196,6 +196,7 @@ void generation_advance(generation *g) {
     exchange *x = g->x;
     sluice_error err;
     sluice_job_next(g->job, WAIT_SECONDS, &g->event, &err);
+    g->drafts = sluice_job_drafts(g->job);
     sluice_event_kind kind = g->event.kind;
     if (kind == SLUICE_EVENT_FAILED)
         refuse_with(x, x->server->is_stopping ? 503 : 500, NULL, "%s", err.message);

@@ -59,6 +59,7 @@ struct generation {
     sluice_job *job;
     sluice_parser *parser;
     sluice_event event; /* the latest */
+    sluice_draft_counts drafts;
     bool has_begun, is_over, was_cut;
     const char *stopped_by; /* one of `stops` */
     double last_output;
