@@ -191,7 +191,8 @@ static void log_figures(const session *s, const reply_figures *f) {
     if (f->decoded)
         snprintf(rate, sizeof rate, " at %.1f t/s", (double)f->decoded / f->decode_seconds);
     if (counts.drafted)
-        snprintf(drafts, sizeof drafts, "; %d of %d drafted tokens accepted", counts.accepted, counts.drafted);
+        snprintf(drafts, sizeof drafts, "; %d of %d drafted tokens accepted", counts.accepted,
+                 counts.drafted);
     cli_log("prompt: %zu tokens%s at %.1f t/s; reply: %zu tokens%s%s", f->prompt_tokens, reused,
             (double)f->prompt_tokens / f->prompt_seconds, f->reply_tokens, rate, drafts);
 }

@@ -78,7 +78,8 @@ bool sluice_decoder_step(sluice_decoder *decoder, sluice_sampler *sampler, int32
         return FAIL(err, "a step needs a token that the engine has yet to read, and room for another");
     if (*count < (size_t)d->subject.count)
         sluice_decoder_begin(decoder);
-    propose(decoder, (draft_subject){0, text, (int32_t)*count, (int32_t)MIN(most - *count - 1, MOST_DRAFTED), sampler},
+    propose(decoder,
+            (draft_subject){0, text, (int32_t)*count, (int32_t)MIN(most - *count - 1, MOST_DRAFTED), sampler},
             (int32_t)(*count - held));
     sluice_input input = {.tokens = text + held,
                           .count = *count - held + (size_t)d->length,

@@ -1,5 +1,5 @@
-/* A guess is graded by how sure its source is, and its chance is the share of hits in that grade. The lookup's
- * guesses are counted whether or not a step verified them, so it learns for nothing. */
+/* A guess is graded by how sure its source is, and its chance is the share of hits in that grade. The
+ * lookup's guesses are counted whether or not a step verified them, so it learns for nothing. */
 #include "engine/draft.h"
 
 /* A grade starts as if it had had so many tries at its usual chance. */
@@ -8,7 +8,7 @@
 #define USUAL_MODEL_CHANCE 0.6
 
 /* In plain steps: what a source may lose at the start and for each token, and the most that it saves up. */
-static const double first_credit[DRAFT_SOURCES] = {1, 2};
+static const double first_credit[DRAFT_SOURCES] = {1, 4};
 #define ALLOWANCE 0.0075
 #define MOST_CREDIT 16.0
 /* A match that has held for so long is worth the first credit again. */
@@ -16,7 +16,7 @@ enum { PROVEN_STRENGTH = 32 };
 
 static const int32_t least_strengths[GRADES] = {1, 2, 3, 4, 6, 9, 16, 32};
 static const double usual_chances[DRAFT_SOURCES][GRADES] = {
-    {0.12, 0.25, 0.35, 0.5, 0.62, 0.75, 0.85, 0.94},
+    {0.1, 0.3, 0.4, 0.55, 0.72, 0.85, 0.92, 0.96},
     {0.25, 0.35, 0.45, 0.55, 0.62, 0.7, 0.8, 0.92},
 };
 
@@ -35,8 +35,12 @@ static double share_of_hits(guess_tally t, double usual) {
     return (t.hits + PRIOR_TRIES * usual) / (t.tries + PRIOR_TRIES);
 }
 
+/* Draft models differ so much that each grade learns from the others too. */
 static double chance_in(const draft *d, draft_source source, int32_t grade) {
-    return share_of_hits(d->tallies[source][grade], usual_chances[source][grade]);
+    double usual = usual_chances[source][grade];
+    if (source == FROM_MODEL)
+        usual = (2 * usual + draft_model_chance(d)) / 3;
+    return share_of_hits(d->tallies[source][grade], usual);
 }
 
 static void learn_of_model(draft *d, const int32_t *news, int32_t count) {

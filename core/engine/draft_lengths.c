@@ -33,7 +33,8 @@ static int32_t most_promising(const trial_step *t) {
     for (int32_t i = 0; i < t->count; i++) {
         const draft *d = t->drafts[i];
         int32_t length = t->lengths[i];
-        if (length == d->offered || t->seconds[i] + next_guess_seconds(t, i) > d->credit[d->source] * t->plain)
+        if (length == d->offered ||
+            t->seconds[i] + next_guess_seconds(t, i) > d->credit[d->source] * t->plain)
             continue;
         double promise = d->guesses[length].chance / draft_expected(d, length);
         if (promise > best) {

@@ -17,7 +17,8 @@ enum {
 
 static bool spell_alike(const sluice_vocab *a, const sluice_vocab *b, int32_t token) {
     size_t a_length, b_length;
-    const char *a_text = sluice_token_text(a, token, &a_length), *b_text = sluice_token_text(b, token, &b_length);
+    const char *a_text = sluice_token_text(a, token, &a_length),
+               *b_text = sluice_token_text(b, token, &b_length);
     return a_length == b_length && !memcmp(a_text, b_text, a_length);
 }
 
@@ -41,8 +42,8 @@ static bool open_engine(draft_model *m, const sluice_model *larger, sluice_confi
     m->engine = engine_new(m->model, own, &m->costs, err);
     m->context = own->context;
     m->width = MAX(larger->info.logits, m->model->info.logits);
-    m->logits = m->engine ? allocate((size_t)MIN(own->parallel, SHORT_OUTPUTS) * m->width, sizeof(float), err)
-                          : NULL;
+    m->logits =
+        m->engine ? allocate((size_t)MIN(own->parallel, SHORT_OUTPUTS) * m->width, sizeof(float), err) : NULL;
     m->texts = m->logits ? allocate((size_t)own->parallel, sizeof *m->texts, err) : NULL;
     bool ok = m->texts;
     while (ok && m->sequences < own->parallel)
@@ -58,7 +59,8 @@ bool draft_model_init(draft_model *m, const sluice_model *larger, const sluice_v
     own.devices = config->draft_devices ? config->draft_devices : config->devices;
     own.rule_count = own.device_settings_count = 0;
     *m = (draft_model){.model = sluice_model_open(&own, err)};
-    return (m->model && check_vocabulary(vocab, m->model->info.path, err) && open_engine(m, larger, &own, err)) ||
+    return (m->model && check_vocabulary(vocab, m->model->info.path, err) &&
+            open_engine(m, larger, &own, err)) ||
            FAIL_WITHIN(err, "the draft model");
 }
 
@@ -102,7 +104,8 @@ int32_t draft_model_align(draft_model *m, const draft_subject *subject, draft *c
     const transcript *held = &m->texts[subject->sequence];
     cut(m, subject->sequence,
         transcript_shared(held, &(transcript){.tokens = subject->text, .count = subject->count - 1}));
-    bool fits = subject->count + subject->most <= m->model->info.trained_context && make_room(m, drafts, count);
+    bool fits =
+        subject->count + subject->most <= m->model->info.trained_context && make_room(m, drafts, count);
     return fits ? subject->count - held->count : -1;
 }
 
@@ -138,8 +141,8 @@ static bool add_guess(const draft_model *m, draft *d, float *logits, sluice_erro
     ranking ranks;
     for (int32_t i = m->model->info.logits; i < m->width; i++)
         logits[i] = -INFINITY;
-    if (!sampler_foresee(subject->sampler, logits, subject->text, (size_t)subject->count + d->offered, d->offered,
-                         &token, err) ||
+    if (!sampler_foresee(subject->sampler, logits, subject->text, (size_t)subject->count + d->offered,
+                         d->offered, &token, err) ||
         !sampler_rank(subject->sampler, logits, 0, &ranks, err))
         return false;
     draft_offer_model(d, token, expf(logits[token] - ranks.log_total));

@@ -21,8 +21,8 @@ bool draft_model_init(draft_model *m, const sluice_model *larger, const sluice_v
                       const sluice_config *config, sluice_error *err);
 void draft_model_free(draft_model *m);
 
-/* Cuts the sequence back to a beginning of its text, and returns how many tokens it then has to read; -1 if it
- * cannot hold them and a draft, even once the sequences that are not among `drafts` give way. */
+/* Cuts the sequence back to a beginning of its text, and returns how many tokens it then has to read; -1 if
+ * it cannot hold them and a draft, even once the sequences that are not among `drafts` give way. */
 int32_t draft_model_align(draft_model *m, const draft_subject *subject, draft *const *drafts, int32_t count);
 /* Whether it reads so many tokens in the pass that makes its first guess. Otherwise they take pieces. */
 bool draft_model_is_near(int32_t unread);

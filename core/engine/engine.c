@@ -47,7 +47,8 @@ static bool start(sluice_engine *engine, const sluice_config *config, step_costs
            sequences_init(&engine->sequences, &engine->executor, err);
 }
 
-sluice_engine *engine_new(const sluice_model *model, const sluice_config *config, step_costs *costs, sluice_error *err) {
+sluice_engine *engine_new(const sluice_model *model, const sluice_config *config, step_costs *costs,
+                          sluice_error *err) {
     sluice_engine *engine = allocate(1, sizeof *engine, err);
     if (!engine)
         return NULL;

@@ -1,5 +1,5 @@
-/* A step is one pass with a token of every stream, in which short prompts or else drafts ride along. Any other prompt is
- * read in background passes, whose layers take turns with the steps. */
+/* A step is one pass with a token of every stream, in which short prompts or else drafts ride along. Any
+ * other prompt is read in background passes, whose layers take turns with the steps. */
 #include "engine/scheduler.h"
 
 #include "base/clock.h"
@@ -39,7 +39,8 @@ bool scheduler_init(scheduler *s, const sluice_model *model, const sluice_vocab 
     s->inputs = allocate(most, sizeof *s->inputs, err);
     s->stepping = allocate(most, sizeof(sluice_job *), err);
     s->drafts = allocate(most, sizeof(draft *), err);
-    s->logits = allocate(MAX(most, (size_t)s->speculator.costs.rows) * (size_t)s->width, sizeof *s->logits, err);
+    s->logits =
+        allocate(MAX(most, (size_t)s->speculator.costs.rows) * (size_t)s->width, sizeof *s->logits, err);
     s->pass.logits = allocate((size_t)s->width, sizeof *s->pass.logits, err);
     return s->inputs && s->stepping && s->drafts && s->logits && s->pass.logits &&
            slots_init(&s->slots, s->engine, model, config, err);
@@ -70,7 +71,8 @@ static bool is_ready(const scheduler *s, const sluice_job *job) {
 }
 
 static bool is_stream(const scheduler *s, const sluice_job *job) {
-    return is_ready(s, job) && job->text.count > job->prompt_count && tokens_unread(s, job) <= 1 + job->rereads;
+    return is_ready(s, job) && job->text.count > job->prompt_count &&
+           tokens_unread(s, job) <= 1 + job->rereads;
 }
 
 static int32_t count_streams(const scheduler *s) {

@@ -32,7 +32,7 @@ typedef struct {
     sluice_input *inputs;
     sluice_job **stepping;
     draft **drafts;
-    float *logits; /* and for the rows of drafts */
+    float *logits;                /* and for the rows of drafts */
     sluice_service_status status; /* but for `requests` and `stalled_seconds` */
 } scheduler;
 

@@ -44,7 +44,8 @@ bool speculator_init(speculator *s, const sluice_model *model, const sluice_voca
                       .pickable = MIN(model->info.logits, sluice_vocab_size(vocab)),
                       .looks_up = config->draft_kinds & DRAFT_NGRAMS};
     if (s->most && config->draft_model && config->draft_kinds & DRAFT_MODEL)
-        return draft_model_init(&s->model, model, vocab, config, err) && open_beside_model(s, model, config, err);
+        return draft_model_init(&s->model, model, vocab, config, err) &&
+               open_beside_model(s, model, config, err);
     s->engine = engine_new(model, config, s->most && s->looks_up ? &s->costs : NULL, err);
     return s->engine;
 }
@@ -60,7 +61,8 @@ static bool may_draft(const speculator *s, int32_t token) {
 }
 
 static void look_up(const speculator *s, draft *d) {
-    while (s->looks_up && d->lookup.strength && d->offered < d->subject.most && may_draft(s, draft_text_guess(d)))
+    while (s->looks_up && d->lookup.strength && d->offered < d->subject.most &&
+           may_draft(s, draft_text_guess(d)))
         draft_offer_text(d);
 }
 
@@ -121,7 +123,8 @@ static bool gather(speculator *s, model_round *r, sluice_error *err) {
     bool has_read = false;
     for (int32_t i = 0; i < r->count; i++) {
         draft *d = r->all[i];
-        int32_t unread = wants_model(s, r, d) ? draft_model_align(&s->model, &d->subject, r->all, r->count) : -1;
+        int32_t unread =
+            wants_model(s, r, d) ? draft_model_align(&s->model, &d->subject, r->all, r->count) : -1;
         bool is_near = draft_model_is_near(unread);
         if (unread < 0 || (!is_near && has_read) ||
             !pay_for_reading(d, reading_price(s, r, d, MIN(unread, SHORT_CHUNK))))

@@ -24,8 +24,8 @@ void speculator_free(speculator *s);
 /* Drafts for the replies of one step, which have all begun their drafts, up to `room` tokens in all. It sets
  * their lengths, and leaves the tokens after their texts. */
 void speculator_propose(speculator *s, draft *const *drafts, int32_t count, int32_t room);
-/* Must follow the step of a draft with a length, failed or not. Takes the tokens that were not accepted out of
- * the sequence, and returns how many of the others it has to read again. */
+/* Must follow the step of a draft with a length, failed or not. Takes the tokens that were not accepted out
+ * of the sequence, and returns how many of the others it has to read again. */
 int32_t speculator_settle(speculator *s, draft *d);
 
 #endif

@@ -240,8 +240,8 @@ SLUICE_API void sluice_decoder_free(sluice_decoder *decoder);
 SLUICE_API sluice_engine *sluice_decoder_engine(sluice_decoder *decoder);
 /* Starts a reply, to a text that need not continue the last one. */
 SLUICE_API void sluice_decoder_begin(sluice_decoder *decoder);
-/* `text` has *count tokens and room for `most`; sequence 0 holds a shorter beginning of it. Reads the rest, and
- * appends at least one token, of which only the last can end generation. */
+/* `text` has *count tokens and room for `most`; sequence 0 holds a shorter beginning of it. Reads the rest,
+ * and appends at least one token, of which only the last can end generation. */
 SLUICE_API bool sluice_decoder_step(sluice_decoder *decoder, sluice_sampler *sampler, int32_t *text,
                                     size_t *count, size_t most, sluice_error *err);
 /* Of the present reply. */

@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from harness import BUILD, refusal, sluice, trained_folder
 from service_driver import Service
-from service_models import END, KINDS, chat, check, cold_logits, model_file, text
+from service_models import END, VOCABULARY, chat, check, cold_logits, model_file, text
 from serving import CHAT, COMPLETION, Server, asking, saying
 from test_service import submit_together
-from tiny_models import tiny_file
+from tiny_models import MODELS, tiny_file
 
-each_kind = pytest.mark.parametrize("kind", KINDS)
+# With tied embeddings it only repeats its last token, and no draft is ever wrong.
+MODELS["recurrent-untied"] = MODELS["recurrent"] | dict(tie_word_embeddings=False)
+each_kind = pytest.mark.parametrize("kind", ["full", "windowed", "recurrent-untied"])
 one_kind = pytest.mark.parametrize("kind", ["full"])
 # A random model repeats itself under this grammar, but leaves a phrase at one of three places.
 PHRASES = 'root ::= ("abcdefghijklmn" [01] "opqrstuvw" [23] "xyzABCDEFGHIJKLMNOPQ" [45])+'
@@ -73,13 +75,13 @@ def test_tokens_follow_the_models_own_distribution(serve, kind, source):
     request = dict(biases=[*zip(allowed, biases, strict=True)], temperature=1, top_p=1, min_p=0, most=300)
     settings = {}
     if source == "model":  # which knows of no biases, so a low temperature narrows the choice instead
-        allowed, biases = list(range(END)), 0
+        allowed, biases = [token for token in range(VOCABULARY) if token != END], 0
         request, settings = dict(request, biases=[], temperature=0.3, top_k=0), with_draft_model(kind)
     with serve(**settings) as service:
         jobs = [service.ask(text(20, seed), seed=seed, logprobs=-1, **request) for seed in range(10)]
     seen, expected = np.zeros((2, 2, 3))
     for job in jobs:
-        logits = cold_logits(kind, job.prompt + job.tokens[:-1], len(job.tokens))[:, :END].double().numpy()
+        logits = cold_logits(kind, job.prompt + job.tokens[:-1], len(job.tokens)).double().numpy()
         weights = np.exp((logits[:, allowed] + biases) / request["temperature"])
         was_likeliest = 0
         for row, token in zip(weights / weights.sum(1, keepdims=True), job.tokens, strict=True):
@@ -96,7 +98,7 @@ def test_tokens_follow_the_models_own_distribution(serve, kind, source):
 @pytest.mark.parametrize("source", ["context", "model"])
 def test_replies_draft_together_in_a_cache_that_they_outgrow(serve, kind, source):
     how = WANDERING if source == "context" else dict(most=200)
-    with serve(context=600, **(with_draft_model(kind) if source == "model" else {})) as service:
+    with serve(context=400, **(with_draft_model(kind) if source == "model" else {})) as service:
         jobs = submit_together(service, *(dict(tokens=text(20, i), seed=i, **how) for i in range(3)))
         service.release()
         service.wait(*jobs)
@@ -135,8 +137,10 @@ def test_drafts_on_a_device_beside_a_long_prompt(serve, kind):
 @one_kind
 def test_drafts_that_keep_failing_stop(serve, kind):
     with serve() as service:
-        job = service.ask(text(20, 1), most=1000, logprobs=-1, biases=[[t, 99] for t in range(40)], temperature=50)
-    assert len(set(job.tokens)) > 20 and job["drafted"] < 20
+        job = service.ask(
+            text(20, 1), most=1000, logprobs=-1, biases=[[t, 99] for t in range(40)], temperature=50
+        )
+    assert len(set(job.tokens)) > 20 and job["drafted"] < 50
     with serve(model_draft=tiny_file("windowed", "Q4_0"), spec_type="draft-simple") as service:
         job = service.ask(text(20, 1), most=1000, logprobs=-1)
     assert 0 < len(service.sizes("step")) - 1000 < 50 and job["drafted"] < 40
@@ -171,9 +175,25 @@ def test_run_prints_the_same_with_a_draft_model(kind):
 
 
 def test_a_trained_model_and_draft_models_that_do_not_suit_it(tmp_path):
-    path, line = tmp_path / "model.gguf", "Seven gulls sat on the rusty crane while the harbour master ate lunch."
+    path, line = (
+        tmp_path / "model.gguf",
+        "Seven gulls sat on the rusty crane while the harbour master ate lunch.",
+    )
     sluice("convert", trained_folder(), path, "--type", "Q8_0")
-    flags = ["run", "-m", path, "--raw", "-p", f"{line}\n{line}\n{line}\nSeven", "--temp", 0, "-n", 30, "-t", 1]
+    flags = [
+        "run",
+        "-m",
+        path,
+        "--raw",
+        "-p",
+        f"{line}\n{line}\n{line}\nSeven",
+        "--temp",
+        0,
+        "-n",
+        30,
+        "-t",
+        1,
+    ]
     done = sluice(*flags)
     assert done.stdout == sluice(*flags, "--spec-type", "none").stdout
     assert "family" in refusal(*flags, "-md", model_file("full"))

@@ -126,9 +126,10 @@ static void print_event(const client *c, const char *kind, const sluice_event *e
     json_t *best = json_array();
     for (int32_t i = 0; i < e->best_count; i++)
         json_array_append_new(best, json_pack("[if]", e->best[i].token, e->best[i].value));
-    print_line(json_pack("{si ss si sf so si si sf ss? si si}", "id", (int)(c - clients), "kind", kind, "token",
-                         e->token, "logprob", e->logprob, "best", best, "reused", e->prompt_reused,
-                         "computed", e->prompt_computed, "done", e->prompt_done, "error", error, "drafted", c->drafts.drafted, "accepted", c->drafts.accepted));
+    print_line(json_pack("{si ss si sf so si si sf ss? si si}", "id", (int)(c - clients), "kind", kind,
+                         "token", e->token, "logprob", e->logprob, "best", best, "reused", e->prompt_reused,
+                         "computed", e->prompt_computed, "done", e->prompt_done, "error", error, "drafted",
+                         c->drafts.drafted, "accepted", c->drafts.accepted));
 }
 
 static void *follow(void *argument) {

@@ -29,11 +29,12 @@ from compare import BUILT_SLUICE
 
 Request = dict[str, Any]
 NOTICE = """\
-The library on Mill Street will be closed from Monday the 3rd until Friday the 14th of March while the roof is \
-repaired. Books that are due in those two weeks may be returned to the box outside the town hall, and no fines \
-will be charged. The reading group will meet in the school's music room at the usual time. Members who have \
-reserved a title can collect it from the Mill Street post office, which is open every morning except Sunday. \
-We are sorry for the trouble, and look forward to seeing you again in a warmer and drier library."""
+The library on Mill Street will be closed from Monday the 3rd until Friday the 14th of March while \
+the roof is repaired. Books that are due in those two weeks may be returned to the box outside the \
+town hall, and no fines will be charged. The reading group will meet in the school's music room at \
+the usual time. Members who have reserved a title can collect it from the Mill Street post office, \
+which is open every morning except Sunday. We are sorry for the trouble, and look forward to seeing \
+you again in a warmer and drier library."""
 # In a vocabulary of `sluice synth` each of these is a token, and part of no other.
 SYMBOLS = string.ascii_uppercase + string.digits + "!#$%&()*+,-./:;=?@[]^_{}~"
 
@@ -66,7 +67,10 @@ def copying(count: int, changed: float) -> Request:
 
 
 def random_tasks(count: int) -> dict[str, Request]:
-    tasks = {"Nothing to copy": asking("Go on."), "Coin flips": asking("Go on.") | {"grammar": "root ::= [HT]+"}}
+    tasks = {
+        "Nothing to copy": asking("Go on."),
+        "Coin flips": asking("Go on.") | {"grammar": "root ::= [HT]+"},
+    }
     return tasks | {f"Copy, {share:.0%} changed": copying(count, share) for share in (0.4, 0.2, 0.1, 0.02)}
 
 
@@ -136,14 +140,17 @@ def measure(servers: tuple[Server, Server], request: Request, rounds: int, by_pr
         str(tokens),
         f"{accepted} of {drafted}",
         *(f"{statistics.median(reply.rate for reply in replies):.1f}" for replies in (plain, drafting)),
-        f"{statistics.median(ratios):.2f}" + (f" ({min(ratios):.2f}-{max(ratios):.2f})" if rounds > 1 else ""),
+        f"{statistics.median(ratios):.2f}"
+        + (f" ({min(ratios):.2f}-{max(ratios):.2f})" if rounds > 1 else ""),
         f"{sum(before.text == after.text for before, after in pairs)} of {rounds}",
     ]
     return " | ".join(cells)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("model", type=Path)
     parser.add_argument("--sluice", default=BUILT_SLUICE)
     parser.add_argument("--random", action="store_true", help="the model has random weights")

@@ -16,7 +16,9 @@ json_t *describe_timings(const generation *g) {
                      ratio(e->prompt_computed, e->prompt_seconds), "predicted_n", (int)g->token_count,
                      "predicted_ms", 1e3 * e->reply_seconds, "predicted_per_token_ms",
                      ratio(1e3 * e->reply_seconds, steps), "predicted_per_second",
-                     ratio(steps, e->reply_seconds), "draft_n", has_drafts ? json_integer(g->drafts.drafted) : NULL, "draft_n_accepted", has_drafts ? json_integer(g->drafts.accepted) : NULL);
+                     ratio(steps, e->reply_seconds), "draft_n",
+                     has_drafts ? json_integer(g->drafts.drafted) : NULL, "draft_n_accepted",
+                     has_drafts ? json_integer(g->drafts.accepted) : NULL);
 }
 
 /* Tokens from the cache count as processed, and so does the share that is done of those in a pass. */
