@@ -108,6 +108,9 @@ def test_text_stays_text_and_nothing_comes_from_elsewhere(browser, server):
         None,
         [],
     ]
+    lines = "```not code``` here\n\n\n  a\n\nb\r\nc"
+    converse(browser, "Again", lines, 2)
+    assert browser.texts(".answer")[-1] == lines
     assert "no experts" in browser.text("#no-cache")
     loaded = browser.run("return performance.getEntriesByType('resource').map((entry) => entry.name)")
     assert loaded and all(url.startswith(server.url + "/") for url in loaded) and not browser.complaints()

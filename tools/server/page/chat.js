@@ -4,6 +4,7 @@ import {describeTimings, MessageView} from "./message.js";
 import {byId, recall, remember} from "./view.js";
 
 const NEAR_THE_END = 40; // pixels
+const DRAW_MS = 80; // between redrawings, since the model may need the same processor
 
 const draft = byId("draft"), scroller = byId("scroller");
 let messages = [];
@@ -52,12 +53,11 @@ function take(reply, progress, {choices: [{delta, finish_reason: reason}], promp
   if (reason === "length") reply.note += " · cut off by the length limit";
 }
 
-// Draws at most once in a frame, since the model may need the same processor.
 async function receive(view, conversation) {
   const progress = [];
-  let frame = 0;
+  let timer = 0;
   const draw = () => {
-    frame = 0;
+    timer = 0;
     keepingAtEnd(() => view.show(progress));
   };
   view.show(progress);
@@ -65,10 +65,10 @@ async function receive(view, conversation) {
   try {
     for await (const chunk of streamChat(conversation, running.signal)) {
       take(view.message, progress, chunk);
-      frame = frame || requestAnimationFrame(draw);
+      timer = timer || setTimeout(draw, DRAW_MS);
     }
   } finally {
-    cancelAnimationFrame(frame);
+    clearTimeout(timer);
   }
 }
 

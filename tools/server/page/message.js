@@ -3,22 +3,28 @@ import {counted, duration, element, rate, whole} from "./view.js";
 
 // Splits a text into prose and fenced code, by turns. The last fence may still be open.
 const FENCED = /\n{0,2}^```[\w+#.-]*\n([^]*?)(?:^``` *$\n*|$(?![^]))/m;
+const PARAGRAPH_END = /(?<=[^\n])\n(?=\n)/;
 const FURTHEST_REACH = 4; // of a forecast, in halves of the tokens read
 
 // Appends where it can, so that a selection survives the next token.
 function setText(holder, text) {
   const node = holder.firstChild;
-  if (node && text.startsWith(node.data)) node.appendData(text.slice(node.length));
-  else holder.textContent = text;
+  if (!node || !text.startsWith(node.data)) holder.textContent = text;
+  else if (text.length > node.length) node.appendData(text.slice(node.length));
 }
 
-function showText(holder, text) {
-  const pieces = text.split(FENCED);
+// Gives the holder a child for each of the pieces, keeping those that it has.
+function fill(holder, pieces, tagAt, show) {
   while (holder.children.length > pieces.length) holder.lastChild.remove();
-  pieces.forEach((piece, index) => {
-    if (!holder.children[index]) holder.append(element(index % 2 ? "pre" : "p"));
-    holder.children[index].dir = "auto";
-    setText(holder.children[index], piece);
+  for (let index = holder.children.length; index < pieces.length; index++)
+    holder.append(Object.assign(element(tagAt(index)), {dir: "auto"}));
+  [...holder.children].forEach((child, index) => show(child, pieces[index]));
+}
+
+// Each paragraph is a block, so that a new token makes the browser lay out only the last.
+function showText(holder, text) {
+  fill(holder, text.split(FENCED), (index) => (index % 2 ? "pre" : "p"), (child, piece) => {
+    fill(child, piece ? piece.split(PARAGRAPH_END) : [], () => "span", setText);
   });
 }
 
