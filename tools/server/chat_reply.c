@@ -80,8 +80,9 @@ static void close_stream(generation *g) {
 }
 
 const dialect chat_dialect = {.whole = whole,
-                             .open = open_stream,
-                             .heartbeat = heartbeat,
-                             .begin_part = begin_part,
-                             .extend_part = extend_part,
-                             .close = close_stream, .has_news = true};
+                              .open = open_stream,
+                              .heartbeat = heartbeat,
+                              .begin_part = begin_part,
+                              .extend_part = extend_part,
+                              .close = close_stream,
+                              .has_news = true};

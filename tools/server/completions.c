@@ -78,17 +78,15 @@ static const dialect completions = {.whole = whole,
                                     .open = open_stream,
                                     .heartbeat = heartbeat,
                                     .extend_part = extend_part,
-                                    .close = close_stream, .has_news = true};
+                                    .close = close_stream,
+                                    .has_news = true};
 
 static void note_echo(generation *g) {
     exchange *x = g->x;
     json_t *prompt = field(x->body, "prompt");
     if (g->request.logprobs >= 0)
         REFUSE(x, "'echo' cannot be combined with 'logprobs'; `sluice perplexity` scores a given text");
-    put(x, g->notes, "echo",
-        json_is_string(prompt)
-            ? json_incref(prompt)
-            : detokenize(x, &g->prompt));
+    put(x, g->notes, "echo", json_is_string(prompt) ? json_incref(prompt) : detokenize(x, &g->prompt));
 }
 
 void handle_completions(exchange *x) {

@@ -46,7 +46,8 @@ void add_result(conversation *c, json_t *call_id, const json_t *content);
 
 /* conversation_tools.c */
 
-/* The "name" of `named`, after that of its namespace, which may be NULL. A new reference; NULL after a refusal. */
+/* The "name" of `named`, after that of its namespace, which may be NULL. A new reference; NULL after a
+ * refusal. */
 json_t *flat_name(exchange *x, const json_t *space, const json_t *named);
 /* `described` has the description. */
 void add_tool(conversation *c, json_t *name, const json_t *described, json_t *parameters);

@@ -101,4 +101,3 @@ void add_result(conversation *c, json_t *call_id, const json_t *content) {
         put(c->x, c->message, "tool_call_id", json_incref(call_id));
     add_content(c, content);
 }
-

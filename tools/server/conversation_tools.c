@@ -24,7 +24,8 @@ void add_tool(conversation *c, json_t *name, const json_t *described, json_t *pa
                                   : json_pack("{ss s{}}", "type", "object", "properties")));
 }
 
-/* Chat completions have a tool's name under "function", and Responses beside its type. NULL if it has none. */
+/* Chat completions have a tool's name under "function", and Responses beside its type. NULL if it has none.
+ */
 static json_t *chosen_name(exchange *x, const json_t *choice) {
     const json_t *named = field(choice, "function") ? field(choice, "function") : choice;
     return field(named, "name") ? flat_name(x, field(named, "namespace"), named) : NULL;

@@ -48,9 +48,9 @@ struct generation {
     sluice_request request;
     bool streams;
     bool wants_progress, wants_timings; /* in the events of a stream */
-    bytes prompt;     /* int32_t: a raw prompt's tokens */
-    sluice_turn turn; /* or else a conversation's */
-    bytes biases;     /* sluice_token_value */
+    bytes prompt;                       /* int32_t: a raw prompt's tokens */
+    sluice_turn turn;                   /* or else a conversation's */
+    bytes biases;                       /* sluice_token_value */
     sluice_grammar *grammar;
     const char *stops[MOST_STOPS];
     size_t stop_count;

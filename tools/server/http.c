@@ -188,8 +188,10 @@ static enum MHD_Result on_request(void *user, struct MHD_Connection *connection,
     *state = r = info ? malloc(sizeof *r) : NULL;
     if (!r)
         return MHD_NO;
-    *r = (request){
-        .x = {.server = user, .path = path}, .connection = connection, .socket = info->connect_fd, .began = cli_seconds()};
+    *r = (request){.x = {.server = user, .path = path},
+                   .connection = connection,
+                   .socket = info->connect_fd,
+                   .began = cli_seconds()};
     r->x.server->requests++;
     return admit(r, method);
 }
@@ -245,11 +247,12 @@ static void on_completed(void *user, struct MHD_Connection *connection, void **s
 
 bool http_start(server *s, sluice_error *err) {
     json_object_seed(0); /* before there are threads to race for it */
-    s->daemon = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request,
-        s, MHD_OPTION_LISTEN_SOCKET, s->listener.socket, MHD_OPTION_NOTIFY_COMPLETED, on_completed, s,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, MHD_OPTION_END);
+    s->daemon =
+        MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL,
+                         NULL, on_request, s, MHD_OPTION_LISTEN_SOCKET, s->listener.socket,
+                         MHD_OPTION_NOTIFY_COMPLETED, on_completed, s, MHD_OPTION_CONNECTION_LIMIT,
+                         (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
+                         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, MHD_OPTION_END);
     s->listener.socket = -1; /* the daemon closes it */
     return s->daemon || CLI_FAIL(err, "cannot start the HTTP server on %s", s->listener.url);
 }

@@ -5,9 +5,9 @@
 
 /* The page loads from this server and talks to it alone, cannot turn text into markup or code, and cannot be
  * framed. */
-#define CONTENT_POLICY \
+#define CONTENT_POLICY                                                                              \
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " \
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " \
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "                                 \
     "require-trusted-types-for 'script'; trusted-types 'none'"
 
 /* libmicrohttpd refuses an empty value. */

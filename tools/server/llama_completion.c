@@ -58,7 +58,8 @@ static const dialect llama = {.whole = whole,
                               .open = send_nothing,
                               .heartbeat = send_nothing,
                               .extend_part = extend_part,
-                              .close = close_stream, .has_news = true};
+                              .close = close_stream,
+                              .has_news = true};
 
 static generation *open_generation(exchange *x) {
     generation *g = generation_new(x, &llama);
@@ -89,4 +90,3 @@ void handle_infill(exchange *x) {
                       field_of(x, body, "prompt", JSON_STRING));
     generation_begin(g);
 }
-

@@ -15,13 +15,15 @@ static json_t *describe_usage(const generation *g) {
     int reused = g->event.prompt_reused;
     return json_pack("{si si si si s{si}}", "input_tokens", (int)g->request.count - reused,
                      "cache_read_input_tokens", reused, "cache_creation_input_tokens", 0, "output_tokens",
-                     (int)g->token_count, "output_tokens_details", "thinking_tokens", (int)g->reasoning_tokens);
+                     (int)g->token_count, "output_tokens_details", "thinking_tokens",
+                     (int)g->reasoning_tokens);
 }
 
 static const char *stop_reason(const generation *g) {
     if (!g->is_over)
         return NULL;
-    if (g->event.kind == SLUICE_EVENT_LENGTH && g->was_cut && (int32_t)g->token_count != g->request.most_tokens)
+    if (g->event.kind == SLUICE_EVENT_LENGTH && g->was_cut &&
+        (int32_t)g->token_count != g->request.most_tokens)
         return "model_context_window_exceeded";
     return g->was_cut      ? "max_tokens"
            : g->call_count ? "tool_use"
@@ -48,7 +50,8 @@ static void begin_part(generation *g, const part *p) {
 }
 
 static void send_delta(generation *g, const part *p, json_t *delta) {
-    send_event(g->x, json_pack("{ss si so}", "type", "content_block_delta", "index", (int)p->index, "delta", delta));
+    send_event(
+        g->x, json_pack("{ss si so}", "type", "content_block_delta", "index", (int)p->index, "delta", delta));
 }
 
 static void extend_part(generation *g, const part *p, const char *text, size_t length) {

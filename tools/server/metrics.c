@@ -34,9 +34,12 @@ void handle_metrics(exchange *x) {
     send_metric(x, "sluice:disconnects_total", "Requests whose client left.", (double)s->disconnects);
     send_metric(x, "sluice:context_tokens", "Tokens that the KV cache can hold.", s->context);
     send_metric(x, "sluice:context_tokens_held", "Tokens in the KV cache.", now.tokens_held);
-    send_metric(x, "sluice:expert_picks_cached_total", "Picks of experts in RAM that a GPU had already.", (double)picks.resident);
-    send_metric(x, "sluice:expert_picks_streamed_total", "Picks of experts in RAM that were sent to a GPU.", (double)picks.streamed);
-    send_metric(x, "sluice:expert_picks_cpu_total", "Picks of experts in RAM that a GPU left to the CPU.", (double)picks.on_cpu);
+    send_metric(x, "sluice:expert_picks_cached_total", "Picks of experts in RAM that a GPU had already.",
+                (double)picks.resident);
+    send_metric(x, "sluice:expert_picks_streamed_total", "Picks of experts in RAM that were sent to a GPU.",
+                (double)picks.streamed);
+    send_metric(x, "sluice:expert_picks_cpu_total", "Picks of experts in RAM that a GPU left to the CPU.",
+                (double)picks.on_cpu);
     send_metric(x, "sluice:stalled_seconds", "Time without progress while there is work.",
                 now.stalled_seconds);
 }

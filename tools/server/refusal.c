@@ -51,6 +51,5 @@ json_t *refusal_message(const exchange *x) {
 
 json_t *describe_refusal(const exchange *x) {
     return json_pack("{ss s{ss ss? so sn}}", "type", "error", "error", "type", refusal_type(x->status),
-                     "code", x->code, "message",
-                     refusal_message(x), "param");
+                     "code", x->code, "message", refusal_message(x), "param");
 }

@@ -71,8 +71,7 @@ static json_t *describe_usage(const generation *g) {
 }
 
 static json_t *describe_error(const exchange *x) {
-    return json_pack("{ss so}", "code", x->code ? x->code : "server_error", "message",
-                     refusal_message(x));
+    return json_pack("{ss so}", "code", x->code ? x->code : "server_error", "message", refusal_message(x));
 }
 
 /* A response repeats these settings of its request, or else gives their defaults. */
@@ -103,11 +102,12 @@ static json_t *describe_response(generation *g) {
     json_t *output = json_array();
     for (size_t i = 0; g->is_over && i < g->part_count; i++)
         push(x, output, describe_item(g, part_at(g, i), true));
-    json_t *response = json_pack("{ss+ ss sI ss sO so so? so? so? sb}", "id", "resp_", g->id, "object",
-                     "response", "created_at", g->created, "status", status, "model", x->server->name,
-                     "output", output, "error", has_failed ? describe_error(x) : NULL, "incomplete_details",
-                     g->was_cut ? json_pack("{ss}", "reason", "max_output_tokens") : NULL, "usage",
-                     g->is_over && !has_failed ? describe_usage(g) : NULL, "store", false);
+    json_t *response =
+        json_pack("{ss+ ss sI ss sO so so? so? so? sb}", "id", "resp_", g->id, "object", "response",
+                  "created_at", g->created, "status", status, "model", x->server->name, "output", output,
+                  "error", has_failed ? describe_error(x) : NULL, "incomplete_details",
+                  g->was_cut ? json_pack("{ss}", "reason", "max_output_tokens") : NULL, "usage",
+                  g->is_over && !has_failed ? describe_usage(g) : NULL, "store", false);
     return with_settings(g, response);
 }
 

@@ -106,8 +106,10 @@ void read_settings(generation *g) {
     exchange *x = g->x;
     sluice_request *request = &g->request;
     g->streams = field_switch(x, x->body, "stream", false);
-    g->wants_progress = g->streams && g->dialect->has_news && field_switch(x, x->body, "return_progress", false);
-    g->wants_timings = g->streams && g->dialect->has_news && field_switch(x, x->body, "timings_per_token", false);
+    g->wants_progress =
+        g->streams && g->dialect->has_news && field_switch(x, x->body, "return_progress", false);
+    g->wants_timings =
+        g->streams && g->dialect->has_news && field_switch(x, x->body, "timings_per_token", false);
     request->sampling = sluice_service_sampling(x->server->service);
     read_sampling(x, &request->sampling);
     request->most_tokens = MAX(cli_setting_number(x->server->config, "predict"), -1);

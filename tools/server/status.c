@@ -27,8 +27,8 @@ static json_t *describe_model(const server *s) {
 }
 
 void handle_models(exchange *x) {
-    answer(x,
-           json_pack("{ss s[o] sb sO sO}", "object", "list", "data", describe_model(x->server), "has_more", false, "first_id", x->server->name, "last_id", x->server->name));
+    answer(x, json_pack("{ss s[o] sb sO sO}", "object", "list", "data", describe_model(x->server), "has_more",
+                        false, "first_id", x->server->name, "last_id", x->server->name));
 }
 
 void handle_model(exchange *x) {
@@ -43,9 +43,9 @@ void handle_props(exchange *x) {
     answer(x, json_pack("{s{so si} si sO so so s{sb sb} ss+}", "default_generation_settings", "params",
                         describe_sampling(&sampling, cli_setting_number(s->config, "predict")), "n_ctx",
                         s->context, "total_slots", sluice_service_describe(s->service)->sequences,
-                        "model_alias", s->name, "model_path", json_from_text(path),
-                        "chat_template", json_from_text(template), "modalities", "vision",
-                        false, "audio", false, "build_info", "sluice ", sluice_version()));
+                        "model_alias", s->name, "model_path", json_from_text(path), "chat_template",
+                        json_from_text(template), "modalities", "vision", false, "audio", false, "build_info",
+                        "sluice ", sluice_version()));
 }
 
 void handle_plan(exchange *x) {

@@ -38,7 +38,6 @@ void handle_detokenize(exchange *x) {
     bytes tokens = {0};
     for (size_t i = 0; i < json_array_size(ids); i++)
         add_token(x, &tokens, json_array_get(ids, i));
-    answer(x, json_pack("{so}", "content",
-                        detokenize(x, &tokens)));
+    answer(x, json_pack("{so}", "content", detokenize(x, &tokens)));
     free(tokens.data);
 }
