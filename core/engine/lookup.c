@@ -34,7 +34,7 @@ static void search(lookup *l, const int32_t *text, int32_t count) {
 }
 
 void lookup_advance(lookup *l, const int32_t *text, int32_t count) {
-    if (l->strength && text[l->source] == text[count - 1]) {
+    if (l->strength > ANCHOR_BONUS && text[l->source] == text[count - 1]) {
         l->source++;
         l->strength++;
         return;

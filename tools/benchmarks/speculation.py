@@ -7,7 +7,7 @@ speculation.py --random MODEL.gguf              one from `sluice synth`: texts t
 """
 
 import argparse
-import bisect
+import calendar
 import colorsys
 import inspect
 import json
@@ -51,7 +51,7 @@ def trained_tasks() -> dict[str, Request]:
     """The code is that of Python's own library."""
     return {
         "Rename in code": editing("Rename `maxc` to `largest`.", inspect.getsource(colorsys.rgb_to_hsv)),
-        "Add type hints": editing("Add type hints to the function.", inspect.getsource(bisect.insort_right)),
+        "Add type hints": editing("Add type hints to the function.", inspect.getsource(calendar.monthrange)),
         "Edit a notice": editing("Replace Mill Street with Station Road.", NOTICE),
         "Prose: story": asking("Write a long story about a ferry pilot on her last day at work."),
         "Prose: essay": asking("Explain at length why people in cities keep gardens."),
