@@ -5,6 +5,10 @@ sluice_add_plugin(sluice-cpu ${sources})
 target_include_directories(sluice-cpu PRIVATE .)
 target_link_libraries(sluice-cpu PRIVATE sluice-formats PkgConfig::OPENBLAS)
 target_compile_options(sluice-cpu PRIVATE -ffp-contract=fast -Wno-psabi)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 12)
+  # It takes a zeroed vector for unset once its lanes are filled in a loop.
+  target_compile_options(sluice-cpu PRIVATE -Wno-maybe-uninitialized)
+endif()
 
 # One file per instruction level has that level's flags; levels.c picks among them at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
