@@ -67,6 +67,7 @@ def await_end(browser, replies):
 
 def converse(browser, text, reply, replies=1):
     steer(browser, saying(reply))
+    browser.click("#draft")
     paste(browser, text)
     browser.click("#send")
     await_end(browser, replies)
