@@ -1,4 +1,4 @@
-"""Write the fuzz targets' first inputs and dictionaries: seeds.py FOLDER. They come from the other tests' cases."""
+"""seeds.py FOLDER: write the fuzz targets' dictionaries, and first inputs from the other tests' cases."""
 
 import json
 import random
@@ -56,13 +56,15 @@ def config():
         PART_END
         + 'memory cuda0=22GiB\nchat-template-kwargs {"a": "#;"}\nmodel hf:a/b:Q4_0\ncache-type-k q8_0'
     )
-    yield "[layers last 4, 10%-50%]\nexperts 1-3, 7- = gpu\n[tensors]\ncpu = /ffn_(up|down)/\ngpu1 = blk.?.*, a"
+    yield "[layers last 4, 10%-50%]\nexperts 1-3, 7- = gpu"
+    yield "[tensors]\ncpu = /ffn_(up|down)/\ngpu1 = blk.?.*, a"
 
 
 def grammar():
     yield from (json.dumps(schema) for schema, _ in test_schema.SCHEMAS.values())
     yield from test_grammar.REGULAR
-    yield 'root ::= <think> !</think>* <[97]> <|channel|> ("a" root "b")* [^\\U0001f600-\\U0001f610] <|im_end|>?'
+    yield "root ::= <think> !</think>* <[97]> <|channel|> <|im_end|>?"
+    yield 'root ::= ("a" root "b")* [^\\U0001f600-\\U0001f610]'
     yield json.dumps(replies.TOOLS[1]["function"]["parameters"])
 
 
