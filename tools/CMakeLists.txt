@@ -1,7 +1,7 @@
 pkg_check_modules(TOOL_DEPS REQUIRED IMPORTED_TARGET jansson libcrypto libcurl libedit libmicrohttpd libutf8proc)
 
-# Only these commands may include the internal header.
-set_source_files_properties(convert.c synth.c check_backend.c
+# Only these files may include the internal headers.
+set_source_files_properties(convert.c synth.c check_backend.c server/json_input.c
                             PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/core/internal)
 
 # The page's files are part of the executable.

@@ -37,6 +37,11 @@ void error_prefix(sluice_error *err, const char *format, ...) {
     COMPOSE(err->message);
 }
 
+bool error_is_lack_of_memory(const sluice_error *err) {
+    const char *cause = strrchr(err->message, ':');
+    return !strcmp(cause ? cause + 1 + strspn(cause + 1, " ") : err->message, "out of memory");
+}
+
 void *allocate(size_t count, size_t size, sluice_error *err) {
     void *memory = calloc(MAX(count, 1), MAX(size, 1));
     if (!memory)

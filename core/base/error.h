@@ -22,6 +22,9 @@ static inline bool failed(void) {
 #define FAIL_WITHIN(err, ...) (error_prefix(err, __VA_ARGS__), failed())
 #define FAIL_MEMORY(err) FAIL(err, "out of memory")
 
+/* For a caller that tries something else after a failure, which it must not do after this one. */
+bool error_is_lack_of_memory(const sluice_error *err);
+
 /* calloc that sets the error, and succeeds for zero bytes too. */
 void *allocate(size_t count, size_t size, sluice_error *err) __attribute__((malloc));
 

@@ -1,5 +1,7 @@
 #include "base/report.h"
 
+#include "base/json.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,9 +26,9 @@ void report_append(json_t **array, json_t *item) {
 }
 
 char *report_text(json_t *report, sluice_error *err) {
-    char *text = json_dumps(report, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    buffer text = {0};
+    if (!json_append(&text, report, JSON_INDENT(2) | JSON_REAL_PRECISION(6), err))
+        buffer_free(&text);
     json_decref(report);
-    if (!text)
-        FAIL_MEMORY(err);
-    return text;
+    return text.data;
 }

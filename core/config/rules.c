@@ -32,20 +32,21 @@ static bool layer_is_chosen(const layer_choice *choice, int layer, int layer_cou
     return choice->part_end == 0 || (choice->part_begin <= percent && percent < choice->part_end);
 }
 
-static bool name_matches(const placement_rule *rule, const char *name) {
+static bool name_matches(const placement_rule *rule, const char *name, bool *lacked_memory) {
     if (!rule->regex)
         return !fnmatch(rule->pattern, name, FNM_CASEFOLD);
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
-    bool found =
-        match && pcre2_match(rule->regex, (PCRE2_SPTR)name, PCRE2_ZERO_TERMINATED, 0, 0, match, NULL) >= 0;
+    int code = match ? pcre2_match(rule->regex, (PCRE2_SPTR)name, PCRE2_ZERO_TERMINATED, 0, 0, match, NULL)
+                     : PCRE2_ERROR_NOMEMORY;
     pcre2_match_data_free(match);
-    return found;
+    *lacked_memory |= code == PCRE2_ERROR_NOMEMORY;
+    return code >= 0;
 }
 
 bool rule_matches(const placement_rule *rule, const char *tensor_name, int layer, int layer_count,
-                  tensor_role role) {
+                  tensor_role role, bool *lacked_memory) {
     if (rule->role == ROLE_PATTERN)
-        return name_matches(rule, tensor_name);
+        return name_matches(rule, tensor_name, lacked_memory);
     if (rule->role == ROLE_EMBEDDING || rule->role == ROLE_OUTPUT)
         return rule->role == role;
     return (rule->role == ROLE_LAYER || rule->role == role) &&
@@ -64,6 +65,8 @@ static bool keep_pattern(arena *memory, placement_rule *rule, sluice_error *err)
     rule->regex = pcre2_compile((PCRE2_SPTR)rule->pattern + 1, length - 2, 0, &code, &offset, NULL);
     if (rule->regex)
         return true;
+    if (code == PCRE2_ERROR_HEAP_FAILED)
+        return FAIL_MEMORY(err);
     PCRE2_UCHAR cause[200];
     pcre2_get_error_message(code, cause, sizeof cause);
     return FAIL(err, "%.200s is not a regular expression: %s", rule->pattern, (const char *)cause);

@@ -48,7 +48,7 @@ typedef struct {
 
 /* `layer` is -1 for a tensor outside the layers. Single experts are left to the caller. */
 bool rule_matches(const placement_rule *rule, const char *tensor_name, int layer, int layer_count,
-                  tensor_role role);
+                  tensor_role role, bool *lacked_memory);
 bool index_set_has(index_set set, int32_t index);
 /* As the INI file spells it: "attention", "shared_experts". */
 const char *role_name(tensor_role role);

@@ -1,10 +1,10 @@
 /* How each kind of value is checked and stored. */
+#include "base/json.h"
 #include "config/options.h"
 #include "config/words.h"
 #include "sluice_ops.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -145,7 +145,9 @@ bool refuse(assignment *a, sluice_error *err) {
 
 bool set_json(assignment *a, sluice_error *err) {
     json_error_t fault;
-    json_t *json = json_loads(a->value, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
+    json_t *json = sluice_json_load(a->value, strlen(a->value), JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
+    if (json_lacked_memory(json, &fault))
+        return FAIL_MEMORY(err);
     if (!json)
         return FAIL(err, "'%.200s' is not JSON: %s", a->value, fault.text);
     bool is_object = json_is_object(json);

@@ -1,6 +1,7 @@
 /* libsluice: load a model, turn text into tokens, compute logits and sample from them.
  *
  * A call that can fail takes a sluice_error last, returns false or NULL, and leaves one message there.
+ * The message ends in "out of memory" if that is the cause.
  * Every _free and _close accepts NULL. A model and its vocabulary may be shared between threads; any other
  * object is used by one thread at a time. */
 #ifndef SLUICE_H

@@ -16,6 +16,7 @@ typedef struct {
     const sluice_config *config;
     rule_state *states;
     sluice_error *err;
+    bool lacked_memory; /* to match a regular expression */
 } reader;
 
 site *plan_find_site(const plan *p, const char *name) {
@@ -58,18 +59,19 @@ static bool find_sites(reader *r) {
     return true;
 }
 
-static bool matches(const reader *r, size_t index, const graph_node *node, const char *tensor) {
+static bool matches(reader *r, size_t index, const graph_node *node, const char *tensor) {
     const placement_rule *rule = &r->config->rules[index];
     /* What merely scales the experts' sum stays where that sum is added up. */
     tensor_role role = node->role == ROLE_EXPERTS && !*tensor ? ROLE_FFN : node->role;
-    bool found = r->states[index].site && (rule->role != ROLE_PATTERN || *tensor) &&
-                 rule_matches(rule, tensor, node->layer, (int)r->plan->model->dims.layers, role);
+    bool found =
+        r->states[index].site && (rule->role != ROLE_PATTERN || *tensor) &&
+        rule_matches(rule, tensor, node->layer, (int)r->plan->model->dims.layers, role, &r->lacked_memory);
     r->states[index].matched |= found;
     return found;
 }
 
 /* One more than the index of the last rule that matches the whole tensor, or 0. */
-static size_t last_match(const reader *r, const graph_node *node, const char *tensor) {
+static size_t last_match(reader *r, const graph_node *node, const char *tensor) {
     size_t last = 0;
     for (size_t i = 0; i < r->config->rule_count; i++)
         last = matches(r, i, node, tensor) && !r->config->rules[i].experts.count ? i + 1 : last;
@@ -150,11 +152,13 @@ bool plan_read_rules(plan *p, const sluice_config *config, sluice_error *err) {
     size_t count = 0;
     for (const graph_node *node = p->graph.nodes; node; node = node->next)
         count++;
-    reader r = {p, config, allocate(config->rule_count, sizeof(rule_state), err), err};
+    reader r = {p, config, allocate(config->rule_count, sizeof(rule_state), err), err, false};
     ruling *next = p->rulings = arena_alloc(&p->memory, count, sizeof *p->rulings, err);
     bool ok = r.states && next && find_sites(&r);
     for (const graph_node *node = p->graph.nodes; ok && node; node = node->next)
         ok = rule_node(&r, node, next++);
+    if (r.lacked_memory)
+        ok = FAIL_MEMORY(err);
     for (size_t i = 0; ok && i < config->rule_count; i++)
         if (!r.states[i].matched && must_match(&config->rules[i]))
             ok = FAIL(err, "%s: this rule matches no tensor of the model, whose layers are 0 to %u",

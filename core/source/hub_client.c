@@ -1,6 +1,7 @@
 /* The hub's API. Names and hashes in its answers become paths on disk, so each is checked here. */
 #include "source/hub_client.h"
 
+#include "base/json.h"
 #include "source/hub_settings.h"
 
 #include <ctype.h>
@@ -64,7 +65,7 @@ static json_t *ask(hub_client *client, const char *topic, const char *revision, 
     json_t *answer = NULL;
     if (!download_text(client->http, url, &text, err))
         fail_with_advice(client, err);
-    else if (!(answer = json_loadb(text.data, text.size, 0, NULL)))
+    else if (!(answer = sluice_json_load(text.data, text.size, 0, &(json_error_t){0})))
         fail_foreign(err);
     buffer_free(&text);
     return answer;

@@ -6,6 +6,7 @@
 #include "convert/convert.h"
 #include "source/hub.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -134,7 +135,8 @@ static const char *converted_path(arena *a, const model_files *model, sluice_err
 }
 
 static const char *gguf_path(arena *a, const char *source, sluice_error *err) {
-    if (source && !is_on_hub(source) && !access(source, F_OK) && !is_folder(source))
+    struct stat status;
+    if (source && !is_on_hub(source) && (stat(source, &status) ? errno == EIO : !S_ISDIR(status.st_mode)))
         return source;
     model_files model = {0};
     if (!find_files(a, source, (hub_wish){0}, &model, err))

@@ -2,6 +2,8 @@
 
 #include "sluice_ops.h"
 
+/* OpenSSL's newer calls allocate, and once they have failed to start they never work. */
+#define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/sha.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,7 +40,8 @@ int32_t transcript_shared(const transcript *a, const transcript *b) {
 }
 
 bool state_key_of(const void *bytes, size_t size, state_key *key) {
-    return SHA256(bytes, size, key->bytes);
+    SHA256_CTX hash;
+    return SHA256_Init(&hash) && SHA256_Update(&hash, bytes, size) && SHA256_Final(key->bytes, &hash);
 }
 
 /* Hashes the key before a page, the first `count` tokens of that page, and the kind. */

@@ -24,7 +24,7 @@ void transcript_cut(transcript *t, int32_t count);
 /* The length of the beginning that both have. */
 int32_t transcript_shared(const transcript *a, const transcript *b);
 
-/* SHA-256. It fails only for lack of memory. */
+/* SHA-256. */
 bool state_key_of(const void *bytes, size_t size, state_key *key);
 /* The key of the record of this kind that ends after `length` tokens. `root` stands for the model, and is the
  * same in every call. */

@@ -52,8 +52,11 @@ static bool define_token(sluice_chat *chat, const char *name, int32_t token, slu
         return true;
     size_t length;
     const char *text = sluice_token_text(chat->vocab, token, &length);
-    return !json_object_set_new(chat->defaults, name, json_stringn(text, length)) ||
-           FAIL(err, "%s: the text of %s is not UTF-8", vocab_file(chat->vocab)->path, name);
+    json_error_t problem;
+    json_t *string = json_pack_ex(&problem, 0, "s%", text, length);
+    if (!string && json_error_code(&problem) == json_error_invalid_utf8)
+        return FAIL(err, "%s: the text of %s is not UTF-8", vocab_file(chat->vocab)->path, name);
+    return !json_object_set_new(chat->defaults, name, string) || FAIL_MEMORY(err);
 }
 
 /* The variables that transformers always passes, and then the configured ones. */

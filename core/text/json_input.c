@@ -5,17 +5,19 @@
 
 json_t *json_from_text(const char *text, size_t length, json_error_t *problem) {
     size_t flags = JSON_ALLOW_NUL | JSON_DECODE_ANY;
-    json_t *json = json_loadb(text, length, flags, problem);
+    json_t *json = sluice_json_load(text, length, flags, problem);
     if (json || json_error_code(problem) != json_error_numeric_overflow)
         return json;
-    return json_loadb(text, length, flags | JSON_DECODE_INT_AS_REAL, problem);
+    return sluice_json_load(text, length, flags | JSON_DECODE_INT_AS_REAL, problem);
 }
 
 static json_t *parse_expected(const char *text, size_t length, const char *what, bool takes_boolean,
                               sluice_error *err) {
     json_error_t problem;
     json_t *json = json_from_text(text, length, &problem);
-    if (!json) {
+    if (json_lacked_memory(json, &problem)) {
+        FAIL_MEMORY(err);
+    } else if (!json) {
         error_set(err, "%s is not valid JSON: %s, at byte %d", what, problem.text, problem.position);
     } else if (!json_is_object(json) && !(takes_boolean && json_is_boolean(json))) {
         error_set(err, "%s must be a JSON object", what);

@@ -2,9 +2,7 @@
 #ifndef SLUICE_TEXT_JSON_INPUT_H
 #define SLUICE_TEXT_JSON_INPUT_H
 
-#include "base/error.h"
-
-#include <jansson.h>
+#include "base/json.h"
 
 enum { JSON_ESCAPE_SIZE = 7 };
 

@@ -83,7 +83,9 @@ static bool add_byte_level(tokenizer *t, const char *text, size_t length) {
         int code = pcre2_match(t->vocab->split, (PCRE2_SPTR)text, length, at, PCRE2_NO_UTF_CHECK, t->match,
                                t->limits);
         if (code < 0)
-            return FAIL(t->err, "PCRE2 cannot split the text (error %d)", code);
+            return code == PCRE2_ERROR_NOMEMORY
+                       ? FAIL_MEMORY(t->err)
+                       : FAIL(t->err, "PCRE2 cannot split the text (error %d)", code);
         if (!add_piece(t, text + at, bounds[1] - at))
             return false;
     }

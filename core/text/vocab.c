@@ -162,7 +162,9 @@ static bool read_split_pattern(sluice_vocab *vocab, sluice_error *err) {
     vocab->split = pcre2_compile((PCRE2_SPTR)pattern->expression, PCRE2_ZERO_TERMINATED,
                                  PCRE2_UTF | PCRE2_ANCHORED, &code, &offset, NULL);
     if (!vocab->split)
-        return FAIL(err, "PCRE2 cannot compile the split pattern (error %d)", code);
+        return code == PCRE2_ERROR_HEAP_FAILED
+                   ? FAIL_MEMORY(err)
+                   : FAIL(err, "PCRE2 cannot compile the split pattern (error %d)", code);
     /* Where the system forbids making code, PCRE2 interprets the pattern instead. */
     pcre2_jit_compile(vocab->split, PCRE2_JIT_COMPLETE);
     return gguf_get_bool(vocab->file, KEY_NFC, &vocab->nfc, err) &&

@@ -2,6 +2,7 @@
  * read rather than mapped: memory stays bounded, and a failing disk gives an error instead of a signal. */
 #include "weights/safetensors.h"
 
+#include "base/json.h"
 #include "weights/json_file.h"
 
 #include <errno.h>
@@ -52,8 +53,10 @@ static json_t *read_header(int fd, uint64_t size, sluice_error *err) {
     json_t *header = NULL;
     json_error_t why;
     if (text && read_exactly(fd, sizeof size, text, size, err)) {
-        header = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &why);
-        if (!header)
+        header = sluice_json_load(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &why);
+        if (json_lacked_memory(header, &why))
+            FAIL_MEMORY(err);
+        else if (!header)
             FAIL(err, DAMAGED "%s" AGAIN, why.text);
     }
     free(text);

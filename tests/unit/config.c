@@ -39,7 +39,7 @@ static void read_ini(const char *text) {
 /* The last character of the device that the rules give a tensor, or a dot. */
 static char place(const char *name, int layer, tensor_role role) {
     for (size_t i = config->rule_count; i--;)
-        if (rule_matches(&config->rules[i], name, layer, LAYERS, role))
+        if (rule_matches(&config->rules[i], name, layer, LAYERS, role, &(bool){false}))
             return strchr(config->rules[i].device, '\0')[-1];
     return '.';
 }

@@ -67,7 +67,7 @@ void conversation_close(conversation *c, sluice_turn *turn) {
     sluice_turn_request request = make_request(c);
     sluice_error err;
     if (!c->x->status && !sluice_chat_turn(c->x->server->chat, &request, turn, &err))
-        REFUSE(c->x, "%s", err.message);
+        refuse_for(c->x, "", &err);
     release(c);
 }
 
@@ -87,7 +87,7 @@ json_t *conversation_close_as_text(conversation *c) {
     size_t length = 0;
     char *text = NULL;
     if (!c->x->status && !(text = sluice_chat_turn_text(s->chat, &request, &length, &err)))
-        REFUSE(c->x, "%s", err.message);
+        refuse_for(c->x, "", &err);
     size_t start = text ? leading_bos(s->vocab, text, length) : 0;
     json_t *value = text ? json_from_bytes(text + start, length - start) : NULL;
     sluice_free(text);

@@ -26,6 +26,7 @@ typedef struct {
     unsigned status;  /* of the refusal; 0 while there is none */
     const char *code; /* for programs; may be NULL */
     sluice_error refusal;
+    bool lacked_memory; /* so `out` may have gaps */
 
     const char *content_type; /* NULL for JSON */
     bytes out;                /* not yet sent */
@@ -38,6 +39,9 @@ void refuse_with(exchange *x, unsigned status, const char *code, const char *for
 #define REFUSE(x, ...) refuse_with(x, 400, NULL, __VA_ARGS__)
 /* Refuses unless `ok`, which is the result of an allocation. Returns it. */
 bool had_memory(exchange *x, bool ok);
+/* Refuses for the library's error, which is the request's fault unless it is lack of memory. */
+void refuse_for(exchange *x, const char *context, const sluice_error *err);
+bool is_lack_of_memory(const sluice_error *err);
 /* Counts memory against MOST_HELD_MIB, or refuses. */
 bool hold_bytes(exchange *x, size_t count);
 json_t *refusal_message(const exchange *x);

@@ -40,14 +40,20 @@ static void end(generation *g) {
     g->job = NULL;
 }
 
+/* Events with gaps are never sent. If even the error has one, the transfer is broken off instead. */
 static void fail(generation *g) {
     end(g);
+    if (g->x->lacked_memory)
+        g->x->out.length = 0;
+    g->x->lacked_memory = false;
     if (!g->streams)
         answer(g->x, describe_refusal(g->x));
     else if (g->dialect->fail)
         g->dialect->fail(g);
     else
         send_event(g->x, describe_refusal(g->x));
+    if (g->x->lacked_memory)
+        g->x->out.length = 0;
 }
 
 static void gather_request(generation *g) {
@@ -76,7 +82,7 @@ static bool submit(generation *g) {
     g->parser = sluice_parser_new(s->vocab, g->turn.form, g->stops, g->stop_count, &err);
     g->job = g->parser ? sluice_service_submit(s->service, &g->request, &err) : NULL;
     if (!g->job)
-        refuse_with(g->x, s->is_stopping ? 503 : 400, NULL, "%s", err.message);
+        refuse_with(g->x, s->is_stopping || is_lack_of_memory(&err) ? 503 : 400, NULL, "%s", err.message);
     return g->job;
 }
 

@@ -2,6 +2,8 @@
  * Origin, or through a name of its own that it points at this machine, which shows in Host. */
 #include "exchange.h"
 
+/* OpenSSL's newer calls allocate, and once they have failed to start they never work. */
+#define OPENSSL_SUPPRESS_DEPRECATED
 #include <limits.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
@@ -85,6 +87,11 @@ bool guard_site(exchange *x, const char *host, const char *origin) {
     return !x->status;
 }
 
+static bool digest(const char *text, size_t length, unsigned char *sum) {
+    SHA256_CTX hash;
+    return SHA256_Init(&hash) && SHA256_Update(&hash, text, length) && SHA256_Final(sum, &hash);
+}
+
 /* Compares digests, so that the time tells nothing of a key, not even its length. */
 static bool is_key(const char *keys, const char *given) {
     unsigned char theirs[SHA256_DIGEST_LENGTH], ours[SHA256_DIGEST_LENGTH];
@@ -92,11 +99,10 @@ static bool is_key(const char *keys, const char *given) {
     if (!given)
         return false;
     given += strspn(given, " ");
-    if (!SHA256((const unsigned char *)given, without_spaces(given, strlen(given)), theirs))
+    if (!digest(given, without_spaces(given, strlen(given)), theirs))
         return false;
     for (size_t length = 0; (length = next_item(&keys, length));)
-        matches |=
-            SHA256((const unsigned char *)keys, length, ours) && !CRYPTO_memcmp(ours, theirs, sizeof ours);
+        matches |= digest(keys, length, ours) && !CRYPTO_memcmp(ours, theirs, sizeof ours);
     return matches;
 }
 

@@ -82,8 +82,9 @@ static ssize_t read_output(void *user, uint64_t position, char *to, size_t room)
         return MHD_CONTENT_READER_END_WITH_ERROR;
     /* Once a whole reply has been promised, only a broken transfer tells every client that it failed. */
     if (!out->length)
-        return r->x.status && !r->x.generation->streams ? MHD_CONTENT_READER_END_WITH_ERROR
-                                                        : MHD_CONTENT_READER_END_OF_STREAM;
+        return r->x.status && (!r->x.generation->streams || r->x.lacked_memory)
+                   ? MHD_CONTENT_READER_END_WITH_ERROR
+                   : MHD_CONTENT_READER_END_OF_STREAM;
     size_t length = MIN(room, out->length - r->sent);
     memcpy(to, out->data + r->sent, length);
     r->sent += length;

@@ -1,6 +1,7 @@
 /* JSON from clients. One pass before jansson's bounds the memory that it will take, and rewrites two things
  * that are valid JSON but that it refuses. Either would stay in a conversation and fail every later turn. */
 #include "exchange.h"
+#include "sluice_json.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -72,12 +73,12 @@ json_t *parse_json_object(exchange *x, bytes *text) {
     if (!survey(x, text->data))
         return NULL;
     json_error_t fault;
-    json_t *value = json_loadb(text->data, text->length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
+    json_t *value = sluice_json_load(text->data, text->length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
     if (json_is_object(value))
         return value;
     if (value)
         REFUSE(x, "the body must be a JSON object");
-    else
+    else if (had_memory(x, !json_lacked_memory(value, &fault)))
         REFUSE(x, "the body is not valid JSON: %s, at byte %d", fault.text, fault.position);
     json_decref(value);
     return NULL;

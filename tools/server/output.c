@@ -26,8 +26,16 @@ bool add_bytes(exchange *x, bytes *to, const void *data, size_t length) {
     return had_memory(x, append(to, data, length));
 }
 
-static int append_dumped(const char *data, size_t length, void *to) {
-    return append(to, data, length) ? 0 : -1;
+typedef struct {
+    bytes *to;
+    bool ok;
+} dump;
+
+/* A failure lasts, since jansson overlooks one within a key. */
+static int append_dumped(const char *data, size_t length, void *argument) {
+    dump *d = argument;
+    d->ok = d->ok && append(d->to, data, length);
+    return d->ok ? 0 : -1;
 }
 
 static bool append_text(bytes *to, const char *text) {
@@ -35,7 +43,8 @@ static bool append_text(bytes *to, const char *text) {
 }
 
 static bool append_json(bytes *to, const json_t *value) {
-    return value && !json_dump_callback(value, append_dumped, to, JSON_COMPACT | JSON_ENCODE_ANY);
+    return value &&
+           !json_dump_callback(value, append_dumped, &(dump){to, true}, JSON_COMPACT | JSON_ENCODE_ANY);
 }
 
 void add_json(exchange *x, bytes *to, json_t *value) {

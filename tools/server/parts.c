@@ -13,6 +13,7 @@ json_t *joined_parts(generation *g, sluice_piece_kind kind) {
         if (part_at(g, i)->kind == kind)
             add_bytes(g->x, &all.text, part_at(g, i)->text.data, part_at(g, i)->text.length);
     json_t *text = part_text(&all);
+    had_memory(g->x, text);
     free(all.text.data);
     return text;
 }
@@ -23,6 +24,7 @@ json_t *parse_arguments(generation *g, const part *p) {
     bytes copy = {0};
     json_t *arguments =
         add_bytes(g->x, &copy, p->text.data, p->text.length) ? parse_json_object(&aside, &copy) : NULL;
+    had_memory(g->x, !aside.lacked_memory);
     free(copy.data);
     return arguments;
 }

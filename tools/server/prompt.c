@@ -24,7 +24,7 @@ static void add_tokenized(exchange *x, bytes *tokens, const char *text, size_t l
     if (x->status)
         return;
     if (!sluice_tokenize(x->server->vocab, text, length, flags, &found, &count, &err)) {
-        REFUSE(x, "%s", err.message);
+        refuse_for(x, "", &err);
         return;
     }
     add_bytes(x, tokens, found, count * sizeof *found);

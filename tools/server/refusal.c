@@ -2,6 +2,8 @@
 #include "exchange.h"
 
 #include <stdarg.h>
+#include <string.h>
+#include <sys/param.h>
 
 void refuse_with(exchange *x, unsigned status, const char *code, const char *format, ...) {
     if (x->status)
@@ -15,9 +17,21 @@ void refuse_with(exchange *x, unsigned status, const char *code, const char *for
 }
 
 bool had_memory(exchange *x, bool ok) {
+    x->lacked_memory |= !ok;
     if (!ok)
         refuse_with(x, 503, NULL, "the server is out of memory");
     return ok;
+}
+
+bool is_lack_of_memory(const sluice_error *err) {
+    static const char ending[] = "out of memory";
+    size_t length = strlen(err->message);
+    return !strcmp(err->message + length - MIN(length, strlen(ending)), ending);
+}
+
+void refuse_for(exchange *x, const char *context, const sluice_error *err) {
+    if (had_memory(x, !is_lack_of_memory(err)))
+        REFUSE(x, "%s%s", context, err->message);
 }
 
 bool hold_bytes(exchange *x, size_t count) {

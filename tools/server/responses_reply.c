@@ -49,9 +49,11 @@ static json_t *describe_item(generation *g, const part *p, bool is_done) {
         json_pack("{ss ss+ ss}", "type", kind->item_type, "id", kind->id_prefix, p->id, "status", status);
     json_t *more;
     if (kind->content_type) {
-        more = json_pack("{s[o*] ss* so*}", "content", is_done ? describe_content(g, p) : NULL, "role",
-                         kind == &message ? "assistant" : NULL, "summary",
-                         kind == &message ? NULL : json_array());
+        more = json_pack("{so ss*}", "content",
+                         is_done ? json_pack("[o]", describe_content(g, p)) : json_array(), "role",
+                         kind == &message ? "assistant" : NULL);
+        if (kind != &message)
+            put(g->x, more, "summary", json_array());
     } else {
         const json_t *tool = tool_of(g, p);
         more = json_pack("{ss+ sO sO* so}", "call_id", "call_", p->id, "name",
@@ -103,11 +105,11 @@ static json_t *describe_response(generation *g) {
     for (size_t i = 0; g->is_over && i < g->part_count; i++)
         push(x, output, describe_item(g, part_at(g, i), true));
     json_t *response =
-        json_pack("{ss+ ss sI ss sO so so? so? so? sb}", "id", "resp_", g->id, "object", "response",
+        json_pack("{ss+ ss sI ss sO so so so so sb}", "id", "resp_", g->id, "object", "response",
                   "created_at", g->created, "status", status, "model", x->server->name, "output", output,
-                  "error", has_failed ? describe_error(x) : NULL, "incomplete_details",
-                  g->was_cut ? json_pack("{ss}", "reason", "max_output_tokens") : NULL, "usage",
-                  g->is_over && !has_failed ? describe_usage(g) : NULL, "store", false);
+                  "error", has_failed ? describe_error(x) : json_null(), "incomplete_details",
+                  g->was_cut ? json_pack("{ss}", "reason", "max_output_tokens") : json_null(), "usage",
+                  g->is_over && !has_failed ? describe_usage(g) : json_null(), "store", false);
     return with_settings(g, response);
 }
 

@@ -13,7 +13,7 @@ static bool open_chat(server *s, sluice_error *err) {
     s->chat = sluice_chat_new(s->vocab, s->config, &s->chat_error);
     if (s->chat)
         return true;
-    if (sluice_config_get(s->config, "chat-template-file"))
+    if (sluice_config_get(s->config, "chat-template-file") || is_lack_of_memory(&s->chat_error))
         return CLI_FAIL(err, "%s", s->chat_error.message);
     cli_log("warning: the chat routes will refuse requests: %s", s->chat_error.message);
     return true;

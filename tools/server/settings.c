@@ -99,7 +99,7 @@ static void read_grammar(generation *g) {
     sluice_error err;
     g->grammar = sluice_grammar_from_gbnf(json_string_value(text), json_string_length(text), &err);
     if (!g->grammar)
-        REFUSE(g->x, "'grammar': %s", err.message);
+        refuse_for(g->x, "'grammar': ", &err);
 }
 
 void read_settings(generation *g) {
@@ -149,6 +149,6 @@ void constrain_to_schema(generation *g, json_t *schema) {
     sluice_error err;
     add_json(g->x, &text, schema);
     if (!g->x->status && !(g->grammar = sluice_grammar_from_schema(text.data, text.length, &err)))
-        REFUSE(g->x, "the JSON schema: %s", err.message);
+        refuse_for(g->x, "the JSON schema: ", &err);
     free(text.data);
 }

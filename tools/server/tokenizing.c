@@ -8,8 +8,10 @@
 static json_t *describe_piece(exchange *x, int32_t token) {
     size_t length;
     const char *text = sluice_token_text(x->server->vocab, token, &length);
-    json_t *piece = json_stringn(text, length);
-    return json_pack("{si so}", "id", token, "piece", piece ? piece : token_bytes(x, token));
+    json_error_t fault;
+    json_t *piece = json_pack_ex(&fault, 0, "s%", text, length);
+    bool is_partial = !piece && json_error_code(&fault) == json_error_invalid_utf8;
+    return json_pack("{si so}", "id", token, "piece", is_partial ? token_bytes(x, token) : piece);
 }
 
 /* Written token by token: as one value, the tokens of a large text would take a hundred times its size. */

@@ -1,4 +1,5 @@
 /* How JSON is spelled: white space, strings, lists and constants. */
+#include "base/json.h"
 #include "text/grammar/json_rules.h"
 
 #include <math.h>
@@ -104,7 +105,10 @@ static element scalar_literal(builder *b, json_t *value) {
     bool exact = false;
     for (int digits = 15; !exact && digits <= 17; digits++) {
         length = json_dumpb(value, text, sizeof text, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
-        json_t *again = json_loadb(text, length, JSON_DECODE_ANY, NULL);
+        json_error_t problem;
+        json_t *again = sluice_json_load(text, length, JSON_DECODE_ANY, &problem);
+        if (!length || json_lacked_memory(again, &problem))
+            break;
         exact = json_equal(value, again);
         json_decref(again);
     }

@@ -106,14 +106,21 @@ static bool key_is(const call_in_progress *c, const char *quoted) {
     return !strcmp(c->key.data, quoted);
 }
 
+json_t *call_read_json(sluice_parser *p, const char *text, size_t length) {
+    json_error_t problem;
+    json_t *json = json_from_text(text, length, &problem);
+    if (json_lacked_memory(json, &problem))
+        p->out.failed = !FAIL_MEMORY(p->out.err);
+    return json;
+}
+
 /* Some models write the arguments as a string that holds the object, or as null. */
 static bool unwrap_arguments(sluice_parser *p) {
     buffer *arguments = &p->call.arguments;
-    json_error_t problem;
-    json_t *outer = json_from_text(arguments->data, arguments->size, &problem);
+    json_t *outer = call_read_json(p, arguments->data, arguments->size);
     const char *text = json_string_length(outer) ? json_string_value(outer) : "{}";
     json_t *inner =
-        json_is_string(outer) || json_is_null(outer) ? json_from_text(text, strlen(text), &problem) : NULL;
+        json_is_string(outer) || json_is_null(outer) ? call_read_json(p, text, strlen(text)) : NULL;
     bool is_object = json_is_object(inner);
     arguments->size = 0;
     if (is_object)
@@ -124,7 +131,7 @@ static bool unwrap_arguments(sluice_parser *p) {
 }
 
 static bool take_name(sluice_parser *p) {
-    json_t *name = json_loadb(p->call.value.data, p->call.value.size, JSON_DECODE_ANY, NULL);
+    json_t *name = call_read_json(p, p->call.value.data, p->call.value.size);
     bool is_name = call_set_name(p, json_string_value(name), json_string_length(name));
     json_decref(name);
     return is_name;

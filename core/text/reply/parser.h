@@ -79,6 +79,8 @@ void call_stream(sluice_parser *p);
 bool call_complete(sluice_parser *p);
 /* For a call that is broken or cut off. Its arguments must have been closed. */
 bool call_abandon(sluice_parser *p);
+/* NULL if it is no JSON, or for lack of memory, which fails the parser. */
+json_t *call_read_json(sluice_parser *p, const char *text, size_t length);
 
 /* tagged_calls.c and harmony.c */
 parser_state read_tagged_call, read_header;

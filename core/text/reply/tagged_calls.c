@@ -56,8 +56,7 @@ static bool read_as_json(sluice_parser *p, buffer *mended) {
         at++;
     if (progress == JSON_MORE || progress == JSON_BROKEN || at < c->value.size)
         return false;
-    json_error_t problem;
-    json_t *json = json_from_text(mended->data, mended->size, &problem);
+    json_t *json = call_read_json(p, mended->data, mended->size);
     bool is_wanted = json && (!(c->types & TYPE_STRING) || type_of_value(json) & c->types & ~TYPE_STRING);
     json_decref(json);
     return is_wanted;

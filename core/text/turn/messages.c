@@ -112,11 +112,13 @@ static bool add_result(fitter *f, json_t *message) {
 /* Arguments that are no JSON object become the one member of such an object. */
 static bool fit_arguments(fitter *f, json_t *function) {
     json_t *given = json_object_get(function, "arguments");
-    json_error_t problem;
+    json_error_t problem = {0};
     json_t *object = json_string_length(given)
                          ? json_from_text(json_string_value(given), json_string_length(given), &problem)
                      : !given || json_is_null(given) || json_is_string(given) ? json_object()
                                                                               : json_incref(given);
+    if (!object && (!json_string_length(given) || json_lacked_memory(object, &problem)))
+        return FAIL_MEMORY(f->err);
     if (!json_is_object(object)) {
         json_decref(object);
         object = json_pack("{s:O}", "arguments", given);

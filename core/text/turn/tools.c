@@ -1,16 +1,12 @@
 /* The tools of a request, as templates want them. */
 #include "text/turn/turn.h"
 
+#include "base/json.h"
+
 #include <string.h>
 
-static int add_dumped(const char *text, size_t length, void *to) {
-    sluice_error ignored;
-    return !buffer_append(to, text, length, &ignored);
-}
-
 bool append_json(buffer *text, const json_t *value, sluice_error *err) {
-    return !json_dump_callback(value, add_dumped, text, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) ||
-           FAIL_MEMORY(err);
+    return json_append(text, value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15), err);
 }
 
 /* Sets the field, unless it has a value of the same type. */

@@ -22,17 +22,22 @@
     "\"parameters\":{\"type\":\"object\",\"properties\":{\"a\":{\"type\":\"string\",\"description\":\"b\"}}" \
     "}}}]"
 
+typedef struct {
+    const sluice_chat *chat;
+    bool lacked_memory; /* which must not pass for the template's refusal */
+} prober;
+
 /* The prompt, to be freed, or NULL if the template refuses. */
-static char *try_chat(const sluice_chat *chat, const char *messages, const char *tools) {
-    sluice_error ignored;
+static char *try_chat(prober *p, const char *messages, const char *tools) {
+    sluice_error err;
     buffer request = {0};
-    json_t *variables = buffer_printf(&request, &ignored, "{\"messages\":[%s],\"tools\":%s}", messages, tools)
-                            ? parse_object(request.data, request.size, "", &ignored)
+    json_t *variables = buffer_printf(&request, &err, "{\"messages\":[%s],\"tools\":%s}", messages, tools)
+                            ? parse_object(request.data, request.size, "", &err)
                             : NULL;
     jinja_output prompt = {0};
-    char *text = variables && chat_render(chat, variables, &prompt, &ignored)
-                     ? strndup(prompt.text, prompt.length)
-                     : NULL;
+    bool renders = variables && chat_render(p->chat, variables, &prompt, &err);
+    char *text = renders ? strndup(prompt.text, prompt.length) : NULL;
+    p->lacked_memory |= renders ? !text : error_is_lack_of_memory(&err);
     arena_free(&prompt.memory);
     json_decref(variables);
     buffer_free(&request);
@@ -46,9 +51,8 @@ static bool holds(const char *text, const char *const *words) {
     return text;
 }
 
-static bool shows(const sluice_chat *chat, const char *messages, const char *tools,
-                  const char *const *words) {
-    char *text = try_chat(chat, messages, tools);
+static bool shows(prober *p, const char *messages, const char *tools, const char *const *words) {
+    char *text = try_chat(p, messages, tools);
     bool found = holds(text, words);
     free(text);
     return found;
@@ -56,8 +60,8 @@ static bool shows(const sluice_chat *chat, const char *messages, const char *too
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static bool find_call_syntax(const sluice_chat *chat, const char *messages, syntax_kind *syntax) {
-    char *text = try_chat(chat, messages, TOOLS);
+static bool find_call_syntax(prober *p, const char *messages, syntax_kind *syntax) {
+    char *text = try_chat(p, messages, TOOLS);
     const char *const *signs[] = {
         [SYNTAX_HERMES] = WORDS("probe_question", "<tool_call>", "\"probe_call\"", "\"arguments\"",
                                 "\"probe_key\":", "</tool_call>"),
@@ -74,57 +78,61 @@ static bool find_call_syntax(const sluice_chat *chat, const char *messages, synt
     return is_known;
 }
 
-static void find_tool_traits(const sluice_chat *chat, template_traits *t) {
-    t->takes_calls = find_call_syntax(chat, CALLING(CALL("probe_call", AS_OBJECT)), &t->syntax);
+static void find_tool_traits(prober *p, template_traits *t) {
+    t->takes_calls = find_call_syntax(p, CALLING(CALL("probe_call", AS_OBJECT)), &t->syntax);
     if (!t->takes_calls)
         t->takes_calls = t->text_arguments =
-            find_call_syntax(chat, CALLING(CALL("probe_call", AS_TEXT)), &t->syntax);
+            find_call_syntax(p, CALLING(CALL("probe_call", AS_TEXT)), &t->syntax);
     t->several_calls = !t->takes_calls || t->text_arguments ||
-                       shows(chat, CALLING(CALL("probe_call", AS_OBJECT) "," CALL("probe_second", AS_OBJECT)),
+                       shows(p, CALLING(CALL("probe_call", AS_OBJECT) "," CALL("probe_second", AS_OBJECT)),
                              TOOLS, WORDS("probe_call", "probe_second"));
-    if (!t->takes_calls && shows(chat, ASK, TOOLS, WORDS(call_syntaxes[SYNTAX_GRANITE].open, "probe_offer")))
+    if (!t->takes_calls && shows(p, ASK, TOOLS, WORDS(call_syntaxes[SYNTAX_GRANITE].open, "probe_offer")))
         t->syntax = SYNTAX_GRANITE;
     t->takes_tools =
-        t->syntax == SYNTAX_GRANITE || (t->takes_calls && shows(chat, ASK, TOOLS, WORDS("probe_offer")));
+        t->syntax == SYNTAX_GRANITE || (t->takes_calls && shows(p, ASK, TOOLS, WORDS("probe_offer")));
 }
 
 /* The first control token after the question that does not just end its turn. */
-static int32_t find_opener(const sluice_chat *chat, const char *tools) {
-    char *text = try_chat(chat, ASK, tools);
+static int32_t find_opener(prober *p, const char *tools) {
+    char *text = try_chat(p, ASK, tools);
     const char *question = text ? strstr(text, "probe_question") : NULL;
     int32_t *tokens = NULL, opener = -1;
     size_t count = 0, length;
-    sluice_error ignored;
-    if (question)
-        sluice_tokenize(chat->vocab, question, strlen(question), SLUICE_PARSE_SPECIAL, &tokens, &count,
-                        &ignored);
+    sluice_error err;
+    if (question && !sluice_tokenize(p->chat->vocab, question, strlen(question), SLUICE_PARSE_SPECIAL,
+                                     &tokens, &count, &err))
+        p->lacked_memory |= error_is_lack_of_memory(&err);
     for (size_t i = 0; opener < 0 && i < count; i++)
-        if (sluice_token_is_control(chat->vocab, tokens[i]) &&
-            !sluice_token_ends_generation(chat->vocab, tokens[i]) &&
-            strcmp(sluice_token_text(chat->vocab, tokens[i], &length), harmony_spellings[HARMONY_END]) != 0)
+        if (sluice_token_is_control(p->chat->vocab, tokens[i]) &&
+            !sluice_token_ends_generation(p->chat->vocab, tokens[i]) &&
+            strcmp(sluice_token_text(p->chat->vocab, tokens[i], &length), harmony_spellings[HARMONY_END]) !=
+                0)
             opener = tokens[i];
     free(tokens);
     free(text);
     return opener;
 }
 
-static void find_traits(const sluice_chat *chat, template_traits *t) {
-    t->needs_tool_list = !shows(chat, ASK, "null", WORDS("probe_question"));
+static void find_traits(prober *p, template_traits *t) {
+    t->needs_tool_list = !shows(p, ASK, "null", WORDS("probe_question"));
     const char *none = t->needs_tool_list ? "[]" : "null";
-    t->first_system = shows(chat, SYSTEM "," ASK, none, WORDS("probe_system"));
-    t->later_system = shows(chat, ASK "," ANSWER "," SYSTEM "," ASK_AGAIN, none,
+    t->first_system = shows(p, SYSTEM "," ASK, none, WORDS("probe_system"));
+    t->later_system = shows(p, ASK "," ANSWER "," SYSTEM "," ASK_AGAIN, none,
                             WORDS("probe_answer", "probe_system", "probe_more"));
-    t->repeated_roles = shows(chat, ASK "," ASK_AGAIN, none, WORDS("probe_question", "probe_more"));
-    t->opener = find_opener(chat, none);
-    find_tool_traits(chat, t);
+    t->repeated_roles = shows(p, ASK "," ASK_AGAIN, none, WORDS("probe_question", "probe_more"));
+    t->opener = find_opener(p, none);
+    find_tool_traits(p, t);
 }
 
-const template_traits *chat_traits(const sluice_chat *chat) {
+const template_traits *chat_traits(const sluice_chat *chat, sluice_error *err) {
     sluice_chat *shared = (sluice_chat *)chat;
+    prober p = {.chat = chat};
     pthread_mutex_lock(&shared->lock);
-    if (!shared->has_traits)
-        find_traits(chat, &shared->traits);
-    shared->has_traits = true;
+    if (!shared->has_traits) {
+        shared->traits = (template_traits){0};
+        find_traits(&p, &shared->traits);
+        shared->has_traits = !p.lacked_memory;
+    }
     pthread_mutex_unlock(&shared->lock);
-    return &chat->traits;
+    return !p.lacked_memory || FAIL_MEMORY(err) ? &chat->traits : NULL;
 }

@@ -76,14 +76,14 @@ static bool run_template(const sluice_chat *chat, rendering *r, sluice_error *er
     if (chat_render(chat, r->variables, &r->prompt, err))
         return true;
     /* Templates make assumptions about schemas, such as that a default is a string. */
-    return chat->traits.takes_tools && json_array_size(r->tools) && tools_simplify(r->tools, err) &&
-           chat_render(chat, r->variables, &r->prompt, err);
+    return !error_is_lack_of_memory(err) && chat->traits.takes_tools && json_array_size(r->tools) &&
+           tools_simplify(r->tools, err) && chat_render(chat, r->variables, &r->prompt, err);
 }
 
 static bool render(const sluice_chat *chat, const sluice_turn_request *request, rendering *r,
                    sluice_turn *turn, sluice_error *err) {
-    const template_traits *traits = chat_traits(chat);
-    r->variables = parse_object(request->variables, request->length, "the chat request", err);
+    const template_traits *traits = chat_traits(chat, err);
+    r->variables = traits ? parse_object(request->variables, request->length, "the chat request", err) : NULL;
     if (!r->variables)
         return false;
     json_t *messages = json_object_get(r->variables, "messages");

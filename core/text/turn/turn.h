@@ -6,7 +6,7 @@
 #include "text/chat.h"
 
 /* traits.c */
-const template_traits *chat_traits(const sluice_chat *chat);
+const template_traits *chat_traits(const sluice_chat *chat, sluice_error *err);
 
 /* tools.c. Gives every tool the shape {"type", "function": {"name", "description", "parameters"}}. */
 bool tools_complete(json_t *tools, sluice_error *err);
