@@ -26,6 +26,7 @@ foreach(source ${plugins})
 endforeach()
 
 add_subdirectory(fuzz)
+add_subdirectory(faults)
 add_subdirectory(simulated)
 add_subdirectory(vulkan)
 
@@ -46,6 +47,7 @@ set_tests_properties(gpu_report granite matrix parity perplexity synth PROPERTIE
 set_tests_properties(long_prompt mixed_backends virtual_clock PROPERTIES LABELS slow)
 set_tests_properties(offload server_soak service PROPERTIES LABELS threads)
 set_tests_properties(reuse server_clients server_reuse PROPERTIES LABELS slow)
+set_tests_properties(faults server_faults PROPERTIES LABELS slow)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_subdirectory(emulated)
