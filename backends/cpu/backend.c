@@ -5,6 +5,7 @@
 #include <cblas.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 static const cpu_op *const ops[SLUICE_OP_KINDS] = {[SLUICE_OP_EMBED] = &cpu_embed,
                                                    [SLUICE_OP_NORM] = &cpu_norm,
@@ -43,6 +44,20 @@ static bool enumerate(uint32_t index, sluice_device_info *info, sluice_fault *fa
     return true;
 }
 
+static bool is_limited(int resource) {
+    struct rlimit limit;
+    return !getrlimit(resource, &limit) && limit.rlim_cur != RLIM_INFINITY;
+}
+
+/* OpenBLAS maps 128 MiB for each thread, and if a ulimit forbids that it tries again for ever. */
+static void avoid_openblas_if_limited(cpu_kernels *kernels) {
+    if (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA))
+        return;
+    for (format_kernels *format = kernels->formats; format < kernels->formats + FORMAT_ID_LIMIT; format++)
+        if (format->weight_bytes)
+            format->dot_tokens = UINT32_MAX;
+}
+
 static void *open_device(const sluice_host *host, uint32_t index, const char *variant, sluice_fault *fault) {
     (void)index;
     cpu_device *cpu = calloc(1, sizeof *cpu);
@@ -52,6 +67,7 @@ static void *open_device(const sluice_host *host, uint32_t index, const char *va
         return NULL;
     }
     cpu->host = host;
+    avoid_openblas_if_limited(&cpu->kernels);
     openblas_set_num_threads(1); /* it runs inside the host's threads */
     return cpu;
 }
