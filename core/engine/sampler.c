@@ -13,7 +13,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-enum { LONGEST_CHECKED_SHORTLIST = 256, TOKENS_IN_BLOCK = 512 };
+enum { LONGEST_CHECKED_SHORTLIST = 256, TOKENS_IN_BLOCK = 512, UNBRANCHED_RUN = 64 };
 
 typedef struct {
     float logit;
@@ -112,11 +112,12 @@ static size_t keep_likeliest(candidate *all, size_t count, double target) {
         candidate pivot = all[end - 1];
         size_t split = kept;
         double weight = 0;
-        for (size_t i = kept; i + 1 < end; i++) {
-            if (all[i].logit > pivot.logit || (all[i].logit == pivot.logit && all[i].token < pivot.token)) {
-                weight += all[i].weight;
-                swap(&all[i], &all[split++]);
-            }
+        for (size_t i = kept; i + 1 < end; i++) { /* with no branch, since none could be predicted */
+            candidate c = all[i];
+            bool wins = (c.logit > pivot.logit) | ((c.logit == pivot.logit) & (c.token < pivot.token));
+            weight += c.weight * (float)wins;
+            swap(&all[i], &all[split]);
+            split += wins;
         }
         swap(&all[split], &all[end - 1]);
         if (split > kept && weight >= target) {
@@ -205,7 +206,8 @@ static int32_t filter_and_draw(sluice_sampler *s, size_t count, float top, doubl
         count = keep_at_least(all, count, top + logf(set->min_p));
     if (set->top_p < 1)
         count = keep_likeliest(all, count, set->top_p * whole);
-    weigh(all, count, top, set->temperature);
+    if (set->top_p >= 1 || set->temperature != 1)
+        weigh(all, count, top, set->temperature);
     return draw(all, count, random_bits(&s->random_state));
 }
 
@@ -220,8 +222,12 @@ static int32_t draw_from_shortlist(sluice_sampler *s, size_t count) {
 
 static size_t collect_above(sluice_sampler *s, const float *logits, size_t token, size_t end, float bar) {
     size_t count = 0;
-    for (; (token = logits_next_above(logits, token, end, bar)) < end; token++)
-        s->candidates[count++] = (candidate){logits[token], 1, (int32_t)token};
+    while ((token = logits_next_above(logits, token, end, bar)) < end) {
+        for (size_t run_end = MIN(token + UNBRANCHED_RUN, end); token < run_end; token++) {
+            s->candidates[count] = (candidate){logits[token], 1, (int32_t)token};
+            count += logits[token] > bar;
+        }
+    }
     return count;
 }
 

@@ -116,7 +116,9 @@ def test_large_vocabulary_keeps_the_same_tokens(draw, changes):
     assert set(draw(logits, settings, 400)) == set(kept)
 
 
-@pytest.mark.parametrize("changes", [{}, {"temp": 0.3}, {"top-p": 0.9}, {"top-p": 0.99, "min-p": 1e-4}], ids=str)
+@pytest.mark.parametrize(
+    "changes", [{}, {"temp": 0.3}, {"top-p": 0.9}, {"top-p": 0.99, "min-p": 1e-4}], ids=str
+)
 def test_distribution_over_many_blocks_of_tokens(draw, changes):
     logits = np.random.default_rng(2).normal(20, 3, 2051).astype(np.float32)
     logits[500:1100], logits[-1] = -np.inf, 29
