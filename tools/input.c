@@ -5,11 +5,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 
-enum { MAX_TEXT_MIB = 1024 };
+enum { MAX_TEXT_MIB = 512 /* as much as can be tokenized */ };
 
 static bool copy_stream(FILE *from, const char *name, FILE *to, sluice_error *err) {
     char piece[65536];
+    struct stat status;
+    size_t announced = fstat(fileno(from), &status) ? 0 : (size_t)status.st_size;
     for (size_t total = 0; !feof(from);) {
         size_t got = fread(piece, 1, sizeof piece, from);
         if (ferror(from))
@@ -18,7 +22,7 @@ static bool copy_stream(FILE *from, const char *name, FILE *to, sluice_error *er
             return CLI_FAIL(err, "%s is UTF-16 text; save it as UTF-8", name);
         size_t mark = !total && got >= 3 && !memcmp(piece, "\xef\xbb\xbf", 3) ? 3 : 0;
         total += got;
-        if (total > (size_t)MAX_TEXT_MIB << 20)
+        if (MAX(total, announced) > (size_t)MAX_TEXT_MIB << 20)
             return CLI_FAIL(err, "%s is longer than the limit of %d MiB", name, MAX_TEXT_MIB);
         if (fwrite(piece + mark, 1, got - mark, to) < got - mark)
             return CLI_FAIL(err, "out of memory");

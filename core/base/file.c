@@ -54,14 +54,15 @@ bool file_read(const char *path, size_t limit, buffer *out, sluice_error *err) {
     if (!file)
         return FAIL_ERRNO(err, "cannot open %s", path);
     char piece[16384];
-    size_t total = 0, got;
+    struct stat status;
+    size_t announced = fstat(fileno(file), &status) ? 0 : (size_t)status.st_size, total = 0, got;
     bool ok;
     do {
         got = fread(piece, 1, sizeof piece, file);
         total += got;
         if (ferror(file))
             ok = FAIL_ERRNO(err, "cannot read %s", path);
-        else if (total > limit)
+        else if (MAX(total, announced) > limit)
             ok = FAIL(err, "%s is larger than the limit of %zu bytes", path, limit);
         else
             ok = buffer_append(out, piece, got, err);

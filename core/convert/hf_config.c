@@ -1,12 +1,13 @@
 /* The settings that families share, as transformers 4 and 5 spell them. */
 #include "convert/hf_config.h"
 
+#include "text/merge_rules.h"
 #include "weights/json_file.h"
 
 #include <math.h>
 #include <strings.h>
 
-enum { MAX_VOCABULARY = 1 << 22, USUAL_SCALE_BLOCK = 128 };
+enum { USUAL_SCALE_BLOCK = 128 };
 
 #define FAMILY_ENTRY(name) &name##_family,
 static const hf_family *const families[] = {HF_FAMILIES(FAMILY_ENTRY)};
@@ -81,7 +82,7 @@ static void read_shapes(hf_settings *s, blueprint *model) {
         setting_count(s, root, "head_dim", MAX_WIDTH / MAX_HEADS, model->width / model->heads);
     if (model->features & HAS_DENSE_FFN || setting(root, "intermediate_size"))
         model->hidden = setting_count(s, root, "intermediate_size", MAX_WIDTH, 0);
-    model->vocabulary = setting_count(s, root, "vocab_size", MAX_VOCABULARY, 0);
+    model->vocabulary = setting_count(s, root, "vocab_size", MAX_TOKENS, 0);
     model->context = setting_count(s, root, "max_position_embeddings", INT32_MAX, 0);
     model->epsilon = (float)setting_real(s, root, "rms_norm_eps", 1e-20, 1, 1e-6);
     if (model->heads % model->kv_heads)

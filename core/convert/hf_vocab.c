@@ -2,13 +2,13 @@
 #include "convert/hf_vocab.h"
 
 #include "convert/hf_tokens.h"
+#include "text/jinja/jinja.h"
 #include "text/spellings.h"
 #include "weights/json_file.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-#define MAX_TEMPLATE_BYTES (16 * MIB)
 #define TEMPLATE_KEY "tokenizer.chat_template"
 
 typedef struct {
@@ -152,7 +152,7 @@ static bool write_templates(conversion *c) {
     buffer file = {0};
     const char *path;
     bool ok = locate(c, "chat_template.jinja", &path) &&
-              (!path || file_read(path, MAX_TEMPLATE_BYTES, &file, c->err));
+              (!path || file_read(path, JINJA_MAX_SOURCE, &file, c->err));
     if (ok && (file.data || usual))
         gguf_put_string(c->writer, TEMPLATE_KEY, file.data ? file.data : usual);
     if (with_tools)

@@ -49,7 +49,10 @@ static bool find_folders(hub *h, sluice_error *err) {
     arena *a = h->memory;
     const char *slash = strchr(h->repository, '/');
     if (!slash || !is_name(h->repository, '/') || !is_name(slash + 1, 0))
-        return FAIL(err, "this is not a repository's name; write hf:OWNER/REPO or hf:OWNER/REPO:QUANT");
+        return FAIL(err,
+                    "this is not a repository's name; write hf:OWNER/REPO or hf:OWNER/REPO:QUANT, with names "
+                    "of up to %d letters",
+                    MAX_NAME_BYTES);
     const char *name =
         arena_printf(a, err, "models--%.*s--%s", (int)(slash - h->repository), h->repository, slash + 1);
     const char *cache = name ? hub_cache_folder(a, err) : NULL;

@@ -6,7 +6,6 @@ from copy import deepcopy
 from pathlib import Path
 
 from harness import probe, trained_folder
-from transformers.utils.chat_template_utils import _compile_jinja_template
 
 DEFAULTS = {"bos_token": "<s>", "eos_token": "</s>", "tools": None, "documents": None}
 
@@ -22,6 +21,8 @@ def ours(jobs, defaults=DEFAULTS):
 
 def jinja2(template, request):
     """The text, or None for an error. The request is copied because Jinja2's indent can change a list."""
+    from transformers.utils.chat_template_utils import _compile_jinja_template
+
     try:
         return _compile_jinja_template(template).render(**deepcopy(DEFAULTS | request))
     except Exception:
@@ -51,6 +52,12 @@ def real_templates():
         assert further, f"{folder} holds no .jinja file"
         templates.update(further)
     return templates
+
+
+def grown(start, step, times):
+    """A template that applies `step` to ns.x again and again."""
+    loop = f"{{% for _ in range({times}) %}}{{% set ns.x = {step} %}}{{% endfor %}}"
+    return f"{{% set ns = namespace(x={start}) %}}{loop}"
 
 
 def tool(name, description, properties, required):

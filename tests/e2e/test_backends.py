@@ -145,7 +145,6 @@ def test_a_read_out_of_bounds_names_its_case():
         ("no-device", "found no device"),
         ("twins", "misfit is already taken"),
         ("example", f"example is already taken by {EXAMPLE.resolve()}"),
-        ("endless", "more than 64 devices"),
         ("comma", 'name "a,b"'),
         ("busy", "cannot open the device misfit: the device is busy"),
         *((f"short-{table}", f"its {table} table has 8 bytes, fewer than the") for table in EXTENSIONS),

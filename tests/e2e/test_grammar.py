@@ -55,7 +55,15 @@ def test_classes_hold_exactly_their_characters():
 
 @pytest.mark.parametrize(
     "inside",
-    ['[^"]{2,30}', '[^"]{30} "é"?', '[^"a]*', '[^"世]{0,30}', '[^"😀]*', '[^"] [^"]{3} [b-z]*', '[^"]{0,30} "世界"'],
+    [
+        '[^"]{2,30}',
+        '[^"]{30} "é"?',
+        '[^"a]*',
+        '[^"世]{0,30}',
+        '[^"😀]*',
+        '[^"] [^"]{3} [b-z]*',
+        '[^"]{0,30} "世界"',
+    ],
 )
 def test_masks_within_strings_agree_with_each_token_tried_alone(inside):
     """The probe fails where they differ."""
@@ -104,14 +112,6 @@ def test_ambiguity_and_large_counts_stay_cheap():
     ]
 
 
-def test_hopeless_ambiguity_is_an_error():
-    rules = "".join(f'r{n} ::= "a" r{n}? r{(n + 1) % 3000}? r{n * 7 % 3000}? "b"?\n' for n in range(3000))
-    [answer] = ask(
-        [{"gbnf": f"root ::= ({' | '.join(f'r{n}' for n in range(3000))})*\n{rules}", "follow": ["a" * 3000]}]
-    )
-    assert "too many ways" in answer["error"]
-
-
 def test_mistakes_are_named():
     mistakes = {
         "": "needs a rule named 'root'",
@@ -126,11 +126,8 @@ def test_mistakes_are_named():
         'root ::= ("a"': "expected )",
         'root ::= "a")': "expected a rule",
         'root = "a"': "expected a rule",
-        "root ::= " + "(" * 100000: "limit of 200",
         "root ::= <nothing>": "not a token of this model",
         "root ::= <[999999999999]>": "vocabulary has only",
-        "root ::= " + "." * 200000: "limit of 4194304 symbols",
-        " " * (5 << 20): "limit of 4 MiB",
     }
     for answer, message in zip(
         ask({"gbnf": gbnf, "follow": [""]} for gbnf in mistakes), mistakes.values(), strict=True

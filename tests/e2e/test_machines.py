@@ -99,11 +99,9 @@ def test_a_file_as_people_type_it(shapes, machine):
         ("memory = 15GiB", "kind = cpu", 8, "expected gpu or other"),
         ("memory = 58GiB", "link = 1 GB/s", 2, "does not apply to [device cpu]"),
         ("[device cuda0]", "[device CPU]", 7, "described twice"),
-        ("[device cuda0]", f"[device {'x' * 40}]", 7, "31 letters at most"),
         ("[device cuda0]", "[model]", 7, "only sections such as [device cpu]"),
         ("[device cpu]", "", 2, "must come after a header"),
         ("[device cpu]", "[device host]", 1, "needs a section [device cpu]"),
-        ("[device cuda0]", "".join(f"[device g{i}]\n" for i in range(16)), 22, "more than 16 devices"),
     ],
 )
 def test_a_bad_file_names_its_line(shapes, machine, old, new, line, cause):

@@ -130,7 +130,6 @@ def test_a_request_without_a_body_keeps_its_connection(server, method, path, sta
 def test_headers_may_fill_their_limit(server, name):
     body = asking(CHAT, "a", stream=True)
     assert server.call(CHAT, body, headers={name: "a=" + "b" * 65_000})[-1]["timings"]["predicted_n"] == 8
-    assert "64 KiB" in server.refusal(CHAT, body, status=431, headers={name: "a=" + "b" * 65_536})
 
 
 @pytest.mark.parametrize("name", ["Content-Encoding", "Transfer-Encoding"])

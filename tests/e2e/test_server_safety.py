@@ -5,7 +5,7 @@ import json
 
 import pytest
 from harness import refusal, sluice
-from serving import CHAT, COMPLETION, CONVERSING, MESSAGES, ROUTES, Server, asking, eventually, tiny_model
+from serving import CHAT, COMPLETION, CONVERSING, MESSAGES, ROUTES, Server, asking, tiny_model
 
 KEY = "k-93fa7e"
 POSTS = [*ROUTES, MESSAGES + "/count_tokens", "/infill", "/tokenize", "/detokenize", "/apply-template"]
@@ -123,53 +123,6 @@ def test_control_tokens_in_tool_results_stay_text(server):
     assert count("<|im_end|>") == count("x" * 10)
 
 
-def test_the_caps_on_a_body(server):
-    def padded(size):
-        return b'{"content": "a"}'.ljust(size)
-
-    assert server.call("/tokenize", padded(32 << 20)) == {"tokens": [97]}
-    too_large = padded((32 << 20) + 1)
-    assert "32 MiB" in server.refusal("/tokenize", too_large, status=413)
-    assert "32 MiB" in server.refusal("/tokenize", iter([too_large]), status=413)
-    assert "32 MiB" in server.refusal("/tokenize", b"", status=413, headers={"Content-Length": str(1 << 50)})
-    server.call("/tokenize", b'{"a": ' + b"[" * 127 + b"]" * 127 + b', "b": "' + b"[" * 500 + b'"}')
-    assert "128 levels" in server.refusal("/tokenize", b'{"a": ' + b"[" * 128 + b"]" * 128 + b"}")
-    assert "1048576 values" in server.refusal("/tokenize", b'{"a": [' + b"{}," * 600_000 + b"0]}", status=413)
-    server.call("/health", status=431, headers={"X-Long": "a" * 70_000})
-
-
-def test_bodies_share_one_budget(server):
-    head = f"POST /tokenize HTTP/1.1\r\nHost: localhost\r\nContent-Length: {32 << 20}\r\n\r\n".encode()
-    with contextlib.ExitStack() as held:
-        connections = [held.enter_context(server.connect()) for _ in range(18)]
-        for connection in connections:
-            connection.sendall(head + b"{".ljust((32 << 20) - 1))
-        server.call("/health")
-        # The newest go first, so that most bodies are dropped without being parsed.
-        statuses = [
-            connection.sendall(b"}") or connection.recv(12)[-3:] for connection in connections[:-4:-1]
-        ]
-    assert b"429" in statuses
-    eventually(lambda: server.send("/tokenize", b"{}".ljust(32 << 20)).getresponse().status == 200)
-
-
-def test_connections_are_capped():
-    def is_served(connection):
-        with contextlib.suppress(ConnectionError):
-            connection.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            return connection.recv(12) == b"HTTP/1.1 200"
-
-    def serves_another():
-        with own.connect() as connection:
-            return is_served(connection)
-
-    with Server() as own:
-        with contextlib.ExitStack() as held:
-            assert all(is_served(held.enter_context(own.connect())) for _ in range(512))
-            assert not serves_another()
-        eventually(serves_another)
-
-
 @pytest.mark.parametrize(
     ("key", "values"),
     {
@@ -184,11 +137,11 @@ def test_connections_are_capped():
         "seed": [0.5, "a"],
         "max_tokens": [-3, 0.5, True],
         "n_predict": [-1e300],
-        "n_probs": [-1, 101],
+        "n_probs": [-1],
         "n": [0],
         "stream": ["yes", 1],
-        "stop": [["a"] * 65, "a" * 1025, [1], "a\0b"],
-        "logit_bias": [{"1": 1e300}, [[1]], 5, [["a" * 300_000, 1]]],
+        "stop": [[1], "a\0b"],
+        "logit_bias": [{"1": 1e300}, [[1]], 5],
     }.items(),
 )
 def test_every_number_has_a_range(server, key, values):

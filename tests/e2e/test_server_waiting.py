@@ -106,17 +106,6 @@ def test_a_retry_continues_a_cancelled_prompt(server):
     assert server.call(COMPLETION, body)["timings"]["cache_n"] >= computed - 1 > 0
 
 
-def test_a_busy_server_queues_up_to_its_cap(server, gate):
-    gate.touch()
-    connections = [server.send(COMPLETION, asking(COMPLETION, "a", max_tokens=1)) for _ in range(256)]
-    eventually(lambda: load(server) == 256)
-    message = server.refusal(CHAT, asking(CHAT, "a"), status=429)
-    assert "queue is full" in message and "too long" not in message and "context" not in message
-    server.call("/tokenize", {"content": "a"})
-    gate.unlink()
-    assert all(json.load(connection.getresponse())["tokens_predicted"] == 1 for connection in connections)
-
-
 def test_a_failing_device_fails_requests_but_not_the_server(server, gate):
     gate.write_text("fail")
     for route in ROUTES:

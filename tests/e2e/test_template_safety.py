@@ -1,9 +1,9 @@
-"""Whole templates, which text counts as the request's, error messages, limits and growth."""
+"""Whole templates, which text counts as the request's, error messages and growth."""
 
 import re
 
 import pytest
-from templating import conversations, disagreements, jinja2, ours, real_templates
+from templating import conversations, disagreements, grown, jinja2, ours, real_templates
 
 # Uses what the templates of tool-calling models use.
 TOOL_TEMPLATE = r"""
@@ -96,12 +96,6 @@ def test_origin_of_text(expression, expected):
     assert bracketed(ours([(prelude + "{{ " + expression + " }}", request)])[0]) == expected
 
 
-def grown(start, step, times):
-    """A template that applies `step` to ns.x again and again."""
-    loop = f"{{% for _ in range({times}) %}}{{% set ns.x = {step} %}}{{% endfor %}}"
-    return f"{{% set ns = namespace(x={start}) %}}{loop}"
-
-
 ERRORS = {
     "raise_exception": ("a\n\n{{ raise_exception('No ' ~ 1 ~ ' %s') }}", "line 3: No 1 %s"),
     "in a macro": ("{% macro m() %}\n{{ a.b }}{% endmacro %}\n{{ m() }}", "line 2: 'a' is undefined"),
@@ -115,28 +109,6 @@ ERRORS = {
     "sandbox": ("{{ [].append(1) }}", "'append' would change a list"),
     "files": ("{% include 'other' %}", "'include' is not a statement"),
     "integer": ("{{ 2 ** 64 }}", "64 bits"),
-    "source": ("a" * (2**20 + 1), "1 MiB for a template"),
-    "parentheses": ("{{ " + "(" * 100000, "1000 levels"),
-    "signs": ("{{ " + "-" * 100000, "1000 levels"),
-    "negations": ("{{ " + "not " * 100000, "1000 levels"),
-    "targets": ("{% set " + "(" * 100000, "1000 levels"),
-    "blocks": ("{% for a in b %}" * 10000, "1000 levels"),
-    "branches": ("{% if a %}" + "{% elif a %}" * 10000, "1000 levels"),
-    "chain": ("{{ a" + " + a" * 10000 + " }}", "1000 levels"),
-    "recursion": ("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "1000 levels"),
-    "recursive loop": ("{% for a in [1] recursive %}{{ loop([1]) }}{% endfor %}", "1000 levels"),
-    "cycle": (grown(0, "ns", 1) + "{{ ns }}", "1000 levels"),
-    "deep JSON": (grown(0, "[ns.x]", 5000) + "{{ ns.x | tojson }}", "1000 levels"),
-    "deep comparison": (grown(0, "[ns.x]", 5000) + "{{ ns.x == ns.x }}", "1000 levels"),
-    "deep key": (grown(0, "(ns.x,)", 5000) + "{{ {ns.x: 1} }}", "1000 levels"),
-    "deep generator": (grown("[1]", "ns.x | select", 5000) + "{{ ns.x | list }}", "1000 levels"),
-    "loops": ("{% for a in range(99999) %}" * 2 + "{% endfor %}" * 2, "200000000 steps"),
-    "searches": ("{% set s = 'a' * 9999999 %}" + grown(0, "'b' in s", 99999), "200000000 steps"),
-    "repetition": ("{{ 'a' * 10 ** 18 }}", "64 MiB"),
-    "doubling": (grown("[1]", "ns.x + ns.x", 99), "64 MiB"),
-    "output": ("{% set s = 'a' * 999999 %}{% for a in range(99) %}{{ s }}{% endfor %}", "64 MiB"),
-    "memory": ("{% set s = 'a' * 999999 %}" + grown(0, "s[1:-1] + 'b'", 9999), "1024 MiB of memory"),
-    "range": ("{{ range(10 ** 12) }}", "100000 items"),
 }
 
 

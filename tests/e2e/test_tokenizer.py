@@ -243,7 +243,6 @@ SMALL = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": 
         ({"token_type": [1, 1]}, "token_type must have a number for each of 3 tokens"),
         ({"model": "llama", "scores": ["a", "b", "c"]}, "scores must have a number"),
         ({"eos_token_id": 3}, "eos_token_id is 3, but the vocabulary has only 3"),
-        ({"tokens": ["a" * 257], "token_type": [CONTROL]}, "limit of 256 bytes"),
         ({"model": "llama"}, "no token for '▁'"),
     ],
 )

@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-/* docs/server.md states these. */
+/* docs/limits.md states these. */
 enum {
     MOST_HEADER_KIB = 64,
     MOST_BODY_MIB = 32,

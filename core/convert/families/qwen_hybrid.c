@@ -1,7 +1,7 @@
 /* Qwen3-Next and Qwen3.5, most of whose layers are gated DeltaNet. Their MTP blocks are left out. */
 #include "convert/families.h"
 
-enum { MAX_TAPS = 16 };
+enum { MAX_TAPS = 8 };
 
 static void read_hybrid(hf_settings *s, blueprint *model) {
     const json_t *root = s->root;

@@ -21,7 +21,9 @@ static bool spend(automaton *a, size_t steps, sluice_error *err) {
     a->steps += steps;
     return (a->steps <= MAX_STEPS && a->store.items.size <= MAX_STORED_BYTES) ||
            FAIL(err,
-                "the grammar can be read in too many ways here: make its alternatives begin differently");
+                "the grammar can be read in too many ways here (over %d steps): make its alternatives begin "
+                "differently",
+                MAX_STEPS);
 }
 
 static seen_item *find_seen(const automaton *a, item key) {

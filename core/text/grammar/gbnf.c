@@ -54,7 +54,7 @@ static element read_name(gbnf *g) {
     const char *start = g->s.at;
     size_t length = skip_name(&g->s);
     if (!length || length > MAX_NAME)
-        return refuse(g, length ? "this name is too long"
+        return refuse(g, length ? "this name is over the limit of 255 bytes"
                                 : "expected a rule's name, \"text\", [characters], <token> or (group)");
     char name[MAX_NAME + 1];
     snprintf(name, sizeof name, "%.*s", (int)length, start);

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* White space is bounded, or a model that the grammar has cornered writes it for ever. */
-enum { MAX_INDENT = 40, MAX_STEPS = 2000000, ROOMY_ELEMENTS = GRAMMAR_MAX_ELEMENTS / 4 };
+enum { MAX_INDENT = 40, MAX_STEPS = 2000000, ROOMY_ELEMENTS = 1 << 20 };
 
 static element any_character(builder *b) {
     element hex = CHOICE(b, byte_range('0', '9'), byte_range('a', 'f'), byte_range('A', 'F'));

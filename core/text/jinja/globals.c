@@ -84,11 +84,11 @@ static value global_strftime_now(run *r, const builtin_call *c) {
     if (clock_gettime(CLOCK_REALTIME, &now) || !localtime_r(&now.tv_sec, &local))
         run_fail(r, "cannot read the clock");
     const char *plain = text_terminated(r, time_format(r, format, now.tv_nsec / 1000));
-    char *text = run_scratch(r, LONGEST_TIME);
+    char *text = run_scratch(r, LONGEST_TIME + 1);
     run_spend_bytes(r, LONGEST_TIME);
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wformat-nonliteral" /* strftime takes no arguments to mismatch */
-    size_t length = strftime(text, LONGEST_TIME, plain, &local);
+    size_t length = strftime(text, LONGEST_TIME + 1, plain, &local);
 #pragma GCC diagnostic pop
     if (!length && *plain)
         run_fail(r, "the time is longer than %d bytes", LONGEST_TIME);
