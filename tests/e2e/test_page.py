@@ -230,6 +230,7 @@ def test_the_placement_and_the_expert_cache_of_simulated_gpus(browser, tmp_path)
         [layers 2]\nexperts = sim0\n[layers 11]\nexperts 0-2 = sim1"""
     devices = ("sim0", "sim1")
     flags = ["--config", write_config(tmp_path, rules, devices), "--alias", "tiny-moe, on simulated GPUs"]
+    flags += ["--spec-type", "none"]  # or rejected drafts would pick experts too
     with Server(*flags, model=tiny_model(layers=12, experts=16), env=environment(tmp_path, devices)) as own:
         enter(browser, own)
         rows = dict(zip(browser.texts("#map p > span"), browser.texts("#map p small"), strict=True))
