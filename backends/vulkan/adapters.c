@@ -66,7 +66,16 @@ static bool imports_pages(VkPhysicalDevice physical) {
     if (!has_extension(physical, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME))
         return false;
     vkGetPhysicalDeviceProperties2(physical, &all);
-    return host.minImportedHostPointerAlignment <= (uint64_t)sysconf(_SC_PAGESIZE);
+    VkPhysicalDeviceExternalBufferInfo wanted = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_BUFFER_INFO,
+        .usage = BUFFER_USAGE,
+        .handleType = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT};
+    VkExternalBufferProperties buffers = {.sType = VK_STRUCTURE_TYPE_EXTERNAL_BUFFER_PROPERTIES};
+    vkGetPhysicalDeviceExternalBufferProperties(physical, &wanted, &buffers);
+    VkExternalMemoryFeatureFlags can = buffers.externalMemoryProperties.externalMemoryFeatures;
+    return can & VK_EXTERNAL_MEMORY_FEATURE_IMPORTABLE_BIT &&
+           !(can & VK_EXTERNAL_MEMORY_FEATURE_DEDICATED_ONLY_BIT) &&
+           host.minImportedHostPointerAlignment <= (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
 #if HAS_MATRICES
@@ -164,7 +173,9 @@ static const char *examine(VkInstance instance, adapter *a) {
         f.v12.vulkanMemoryModelDeviceScope)
         a->matrices = choose_matrices(instance, a);
     list_variants(a, v12.driverID, &v13);
-    if (limits->maxComputeSharedMemorySize < 32 << 10 || limits->maxComputeWorkGroupInvocations < 256)
+    if (limits->maxComputeSharedMemorySize < 32 << 10 || limits->maxComputeWorkGroupInvocations < 256 ||
+        limits->maxComputeWorkGroupSize[0] < 256 ||
+        (a->must_ask_for_subgroup && v13.maxComputeWorkgroupSubgroups < 256 / MAX(a->subgroup, 1)))
         return "workgroups of 256 threads with 32 KiB of shared memory";
     return lacks ? lacks : missing_feature(&f);
 }
@@ -245,9 +256,5 @@ bool adapter_create_device(const adapter *a, bool matrices, const VkDeviceQueueC
         .cooperativeMatrix = VK_TRUE};
     f.v13.pNext = matrices ? &cooperative : NULL;
 #endif
-    VkDevice made;
-    if (!succeeded(vkCreateDevice(a->physical, &create, NULL, &made), "open the device", fault))
-        return false;
-    *device = made;
-    return true;
+    return CREATE(Device, a->physical, &create, device, "open the device", fault);
 }

@@ -5,6 +5,9 @@
 #include "faults.h"
 
 enum { MOST_ADAPTERS = 32 };
+#define BUFFER_USAGE                                                       \
+    (VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT | \
+     VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)
 
 /* Cooperative products are m x k times k x n, with one k for bytes and one for F16. All 0 if there are none.
  */

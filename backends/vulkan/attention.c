@@ -10,7 +10,7 @@ enum { STAGED_PER_THREAD = 32, FEW_QUERIES = 16, PLAIN_FEW = 8, PLAIN_MANY = 32,
 static uint32_t shared_bytes(const kernel *k) {
     bool near = k->name == KERNEL_ATTENTION_MATRICES && k->head <= NEAR_VALUES * k->subgroup;
     uint32_t line = 2 * k->head + 16, query = 4 * k->keys + 28 + (near ? 0 : line);
-    return k->keys * line + k->tokens * query;
+    return k->keys * line + k->tokens * query + (near ? 16 : 0);
 }
 
 static uint32_t cache_alignment(const sluice_tensor *cache) {

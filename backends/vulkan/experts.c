@@ -2,10 +2,6 @@
  * sorted by expert on the device, so that each expert's weights are unpacked once for a tile of tokens. */
 #include "products.h"
 
-static uint32_t used_by(const sluice_experts_op *op) {
-    return MAX(op->ids.shape[0], 1);
-}
-
 static product_routing routing_of(const sluice_experts_op *op, uint32_t first, uint32_t count) {
     return (product_routing){.ids = some_rows(&op->ids, first, count),
                              .slots = op->slots,
@@ -15,13 +11,14 @@ static product_routing routing_of(const sluice_experts_op *op, uint32_t first, u
 
 /* Routed tokens read an expert once each, which is no loss while few of them share one. */
 static bool are_few(const sluice_experts_op *op, uint32_t tokens) {
-    if (tokens > FEW_TOKENS || used_by(op) > MOST_PLACES)
+    if (tokens > FEW_TOKENS || places_of(&op->ids) > MOST_PLACES)
         return false;
-    return !sluice_present(&op->ids) || tokens <= 2 || tokens * used_by(op) <= routing_of(op, 0, 0).experts;
+    return !sluice_present(&op->ids) || tokens <= 2 ||
+           tokens * places_of(&op->ids) <= routing_of(op, 0, 0).experts;
 }
 
 static void encode_few(encoder *e, const sluice_experts_op *op) {
-    uint32_t pairs = e->tokens * used_by(op);
+    uint32_t pairs = e->tokens * places_of(&op->ids);
     sluice_tensor hidden = take_scratch(e, op->gate.shape[1], pairs);
     /* Taken even if unused: whether the two can go together depends on offsets, which a rehearsal may lack.
      */
@@ -56,11 +53,11 @@ static uint64_t bytes_per_token(const sluice_experts_op *op) {
     uint32_t hidden = op->gate.shape[1];
     uint64_t hidden_bytes = weights_in_blocks(&op->down) ? rounded_row_bytes(hidden) : sizeof(float) * hidden;
     return rounded_row_bytes(op->x.shape[0]) +
-           used_by(op) * (sizeof(float) * (products_width(op) + 2) + hidden_bytes);
+           places_of(&op->ids) * (sizeof(float) * (products_width(op) + 2) + hidden_bytes);
 }
 
 static workspace make_workspace(encoder *e, const sluice_experts_op *op, uint32_t tokens) {
-    uint32_t pairs = tokens * used_by(op);
+    uint32_t pairs = tokens * places_of(&op->ids);
     workspace w = {.products = take_scratch(e, products_width(op), pairs)};
     if (weights_in_blocks(&op->gate) || weights_in_blocks(&op->up))
         w.x_codes = rounded_scratch(e, op->x.shape[0], tokens);
@@ -84,7 +81,7 @@ static sluice_tensor within(const sluice_tensor *room, uint32_t width, uint32_t 
 
 static void encode_many(encoder *e, const sluice_experts_op *op, const workspace *w, uint32_t first,
                         uint32_t count) {
-    uint32_t pairs = count * used_by(op), hidden = op->gate.shape[1];
+    uint32_t pairs = count * places_of(&op->ids), hidden = op->gate.shape[1];
     sluice_tensor x = some_rows(&op->x, first, count), out = some_rows(&op->out, first, count);
     sluice_tensor residual = some_rows(&op->residual, first, count),
                   activated = some_rows(&w->hidden, 0, pairs);

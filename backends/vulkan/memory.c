@@ -70,7 +70,7 @@ static int rate_type(const gpu *g, memory_kind kind, uint32_t type) {
         return t.propertyFlags & shared ? 2 : 3;
     if (kind == ON_DEVICE)
         return g->adapter.unified;
-    if (kind == FOR_STAGING && (t.propertyFlags & shared) != shared)
+    if ((t.propertyFlags & shared) != shared) /* nothing here flushes the host's writes */
         return 0;
     return t.propertyFlags & cached ? 3 : t.propertyFlags & local ? 1 : 2;
 }
@@ -78,9 +78,12 @@ static int rate_type(const gpu *g, memory_kind kind, uint32_t type) {
 static bool allocate_best_type(const gpu *g, memory_kind kind, uint32_t types, VkMemoryAllocateInfo *request,
                                VkDeviceMemory *memory, sluice_fault *fault) {
     VkResult result = kind == IMPORTED ? VK_ERROR_INVALID_EXTERNAL_HANDLE : VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    const VkPhysicalDeviceMemoryProperties *offered = &g->adapter.memory;
     for (int rating = 3; rating; rating--)
-        for (uint32_t type = 0; type < g->adapter.memory.memoryTypeCount; type++) {
-            if (!(types >> type & 1) || rate_type(g, kind, type) != rating)
+        for (uint32_t type = 0; type < offered->memoryTypeCount; type++) {
+            /* A driver need not notice a request that is larger than its heap. */
+            if (!(types >> type & 1) || rate_type(g, kind, type) != rating ||
+                request->allocationSize > offered->memoryHeaps[offered->memoryTypes[type].heapIndex].size)
                 continue;
             VkDeviceMemory made;
             request->memoryTypeIndex = type;
@@ -111,17 +114,15 @@ static bool make_buffer(const gpu *g, memory_kind kind, uint64_t bytes, VkBuffer
     VkExternalMemoryBufferCreateInfo external = {
         .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO,
         .handleTypes = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT};
-    VkBufferCreateInfo create = {
-        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-        .pNext = kind == IMPORTED ? &external : NULL,
-        .size = roundup(bytes, sizeof(uint32_t)), /* shaders read whole words */
-        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT,
-        .sharingMode =
-            g->families[0] == g->families[1] ? VK_SHARING_MODE_EXCLUSIVE : VK_SHARING_MODE_CONCURRENT,
-        .queueFamilyIndexCount = SLUICE_QUEUES,
-        .pQueueFamilyIndices = g->families};
-    return succeeded(vkCreateBuffer(g->device, &create, NULL, buffer), "make a buffer", fault);
+    VkBufferCreateInfo create = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+                                 .pNext = kind == IMPORTED ? &external : NULL,
+                                 .size = roundup(bytes, sizeof(uint32_t)), /* shaders read whole words */
+                                 .usage = BUFFER_USAGE,
+                                 .sharingMode = g->families[0] == g->families[1] ? VK_SHARING_MODE_EXCLUSIVE
+                                                                                 : VK_SHARING_MODE_CONCURRENT,
+                                 .queueFamilyIndexCount = SLUICE_QUEUES,
+                                 .pQueueFamilyIndices = g->families};
+    return CREATE(Buffer, g->device, &create, buffer, "make a buffer", fault);
 }
 
 static bool make_part(const gpu *g, memory_kind kind, uint64_t bytes, const void *host, buffer_part *part,

@@ -50,9 +50,8 @@ static bool make_layout(const gpu *g, pipeline_store *s, sluice_fault *fault) {
                                          .pSetLayouts = &s->set_layout,
                                          .pushConstantRangeCount = 1,
                                          .pPushConstantRanges = &range};
-    return succeeded(vkCreateDescriptorSetLayout(g->device, &set, NULL, &s->set_layout), "make a layout",
-                     fault) &&
-           succeeded(vkCreatePipelineLayout(g->device, &layout, NULL, &s->layout), "make a layout", fault);
+    return CREATE(DescriptorSetLayout, g->device, &set, &s->set_layout, "make a layout", fault) &&
+           CREATE(PipelineLayout, g->device, &layout, &s->layout, "make a layout", fault);
 }
 
 static bool make_set(const gpu *g, pipeline_store *s, sluice_fault *fault) {
@@ -61,7 +60,7 @@ static bool make_set(const gpu *g, pipeline_store *s, sluice_fault *fault) {
                                        .maxSets = 1,
                                        .poolSizeCount = 1,
                                        .pPoolSizes = &size};
-    if (!succeeded(vkCreateDescriptorPool(g->device, &pool, NULL, &s->set_pool), "make a descriptor", fault))
+    if (!CREATE(DescriptorPool, g->device, &pool, &s->set_pool, "make a descriptor", fault))
         return false;
     VkDescriptorSetAllocateInfo set = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
                                        .descriptorPool = s->set_pool,
@@ -94,9 +93,9 @@ static bool recall_cache(const gpu *g, pipeline_store *s, sluice_fault *fault) {
     VkPipelineCacheCreateInfo create = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
                                         .initialDataSize = s->saved_bytes,
                                         .pInitialData = data};
-    VkResult result = vkCreatePipelineCache(g->device, &create, NULL, &s->cache);
+    bool ok = CREATE(PipelineCache, g->device, &create, &s->cache, "make a pipeline cache", fault);
     free(data);
-    return succeeded(result, "make a pipeline cache", fault);
+    return ok;
 }
 
 bool pipelines_open(gpu *g, sluice_fault *fault) {
@@ -145,8 +144,7 @@ static bool load_module(const gpu *g, kernel_name name, sluice_fault *fault) {
     VkShaderModuleCreateInfo create = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                        .codeSize = shaders[name].bytes,
                                        .pCode = shaders[name].words};
-    return *module ||
-           succeeded(vkCreateShaderModule(g->device, &create, NULL, module), "load a shader", fault);
+    return *module || CREATE(ShaderModule, g->device, &create, module, "load a shader", fault);
 }
 
 static bool compile(const gpu *g, const kernel *k, VkPipeline *pipeline, sluice_fault *fault) {

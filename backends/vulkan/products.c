@@ -5,12 +5,8 @@
 
 enum { VECTOR_TOKENS = 4, MOST_BLOCK_LANES = 32 };
 
-static uint32_t used_of(const product_routing *r) {
-    return MAX(r->ids.shape[0], 1);
-}
-
 static routing route_by(encoder *e, const product_routing *r) {
-    return (routing){reads(e, &r->ids), reads(e, &r->slots), used_of(r)};
+    return (routing){reads(e, &r->ids), reads(e, &r->slots), places_of(&r->ids)};
 }
 
 /* Few tokens. */
@@ -105,7 +101,7 @@ static uint32_t small_tile(const gpu *g) {
 static uint32_t choose_tile(const encoder *e, const product_routing *r, uint32_t tokens, uint32_t rows) {
     uint32_t large = e->gpu->adapter.threads / 2, small = small_tile(e->gpu);
     if (sluice_present(&r->ids))
-        return (uint64_t)tokens * used_of(r) > (uint64_t)r->experts * small ? large : small;
+        return (uint64_t)tokens * places_of(&r->ids) > (uint64_t)r->experts * small ? large : small;
     return tokens > small && (uint64_t)howmany(tokens, large) * howmany(rows, large) >=
                                  e->gpu->adapter.enough_groups / 2
                ? large
@@ -120,7 +116,7 @@ void product_sort(encoder *e, const product_routing *r, uint32_t tokens) {
     sort_parameters p = {.route = route_by(e, r),
                          .order = writes(e, &r->order),
                          .tiles = writes(e, &r->tiles),
-                         .pairs = tokens * used_of(r),
+                         .pairs = tokens * places_of(&r->ids),
                          .tile = choose_tile(e, r, tokens, 0)};
     DISPATCH(e, kernel_for(e->gpu, KERNEL_SORT), p, r->experts);
 }
@@ -144,7 +140,7 @@ void product_many(encoder *e, const product *m, const rounded *codes) {
     const product_routing *r = &m->routing;
     bool blocks = weights_in_blocks(&m->weight);
     uint32_t rows = m->weight.shape[1], tile = choose_tile(e, r, m->tokens, rows),
-             pairs = m->tokens * used_of(r);
+             pairs = m->tokens * places_of(&r->ids);
     tile_parameters p = {.x = reads(e, blocks ? &codes->codes : &m->x),
                          .scales = reads(e, blocks ? &codes->scales : &ABSENT),
                          .order = reads(e, &r->order),

@@ -11,6 +11,11 @@ typedef struct {
     sluice_tensor order, tiles; /* for many tokens: room for product_sort to fill */
 } product_routing;
 
+/* A token's experts, or 1 if there are no ids. */
+static inline uint32_t places_of(const sluice_tensor *ids) {
+    return MAX(ids->shape[0], 1);
+}
+
 /* out = weight . x + bias + residual, with a row of `out` for each pair. Optional tensors may be left out. */
 typedef struct {
     sluice_tensor x; /* a row for each token, or for each pair */

@@ -48,7 +48,7 @@ static bool make_timeline(const gpu *g, VkSemaphore *semaphore, sluice_fault *fa
     VkSemaphoreTypeCreateInfo type = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
                                       .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
     VkSemaphoreCreateInfo create = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, .pNext = &type};
-    return succeeded(vkCreateSemaphore(g->device, &create, NULL, semaphore), "make a semaphore", fault);
+    return CREATE(Semaphore, g->device, &create, semaphore, "make a semaphore", fault);
 }
 
 static bool open_queue(gpu *g, sluice_queue which, uint32_t index, uint32_t time_bits, sluice_fault *fault) {
@@ -64,8 +64,8 @@ static bool open_queue(gpu *g, sluice_queue which, uint32_t index, uint32_t time
                                    .queryType = VK_QUERY_TYPE_TIMESTAMP,
                                    .queryCount = QUERIES};
     if (!make_timeline(g, &q->tickets, fault) || !make_timeline(g, &q->batches, fault) ||
-        !succeeded(vkCreateQueryPool(g->device, &times, NULL, &q->times), "make timestamps", fault) ||
-        !succeeded(vkCreateCommandPool(g->device, &pool, NULL, &q->pool), "make a command pool", fault))
+        !CREATE(QueryPool, g->device, &times, &q->times, "make timestamps", fault) ||
+        !CREATE(CommandPool, g->device, &pool, &q->pool, "make a command pool", fault))
         return false;
     VkCommandBufferAllocateInfo ring = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
                                         .commandPool = q->pool,

@@ -21,7 +21,7 @@ static void forget(void *device, void *handle) {
 static bool fill(gpu *g, recording *r, const sluice_op *ops, size_t count, sluice_fault *fault) {
     VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                     .queueFamilyIndex = g->families[SLUICE_QUEUE_COMPUTE]};
-    if (!succeeded(vkCreateCommandPool(g->device, &pool, NULL, &r->pool), "make a command pool", fault))
+    if (!CREATE(CommandPool, g->device, &pool, &r->pool, "make a command pool", fault))
         return false;
     VkCommandBufferAllocateInfo one = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
                                        .commandPool = r->pool,

@@ -63,6 +63,7 @@ def test_a_failed_allocation_has_a_cause_and_leaks_nothing(call, tmp_path):
     "failure, cause",
     [
         ("vkCreateDevice 1", "cannot open the device: the driver could not start"),
+        ("vkCreateSemaphore 1", "cannot make a semaphore: the host is out of memory"),
         ("vkQueueSubmit2 1", "cannot submit work: the device was lost"),
     ],
 )

@@ -123,6 +123,15 @@ static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *requ
     return result;
 }
 
+/* The result of a failed call is undefined. */
+static VkResult CreateSemaphore(VkDevice device, const VkSemaphoreCreateInfo *create,
+                                const VkAllocationCallbacks *allocator, VkSemaphore *semaphore) {
+    if (!fails("vkCreateSemaphore", 0))
+        return NEXT(CreateSemaphore)(device, create, allocator, semaphore);
+    memset(semaphore, 0x5a, sizeof(VkSemaphore));
+    return VK_ERROR_OUT_OF_HOST_MEMORY;
+}
+
 static void FreeMemory(VkDevice device, VkDeviceMemory memory, const VkAllocationCallbacks *allocator) {
     counts.frees += memory != VK_NULL_HANDLE;
     NEXT(FreeMemory)(device, memory, allocator);
@@ -173,6 +182,7 @@ static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name) {
     OFFER(DestroyDevice);
     OFFER(AllocateMemory);
     OFFER(FreeMemory);
+    OFFER(CreateSemaphore);
     OFFER(CreatePipelineCache);
     OFFER(CreateComputePipelines);
     OFFER(GetDeviceQueue);

@@ -11,7 +11,7 @@ const uint STEPS = HEAD / MATRIX_K, SUMMED = (HEAD / MATRIX_N + SHARERS - 1) / S
 // Queries stay in registers, or in shared memory if they would take too many.
 const bool QUERIES_ARE_NEAR = HEAD <= NEAR_VALUES * SUBGROUP;
 LEFT(float16_t) query_fragments[QUERIES_ARE_NEAR ? STEPS : 1];
-shared uint far_queries[QUERIES_ARE_NEAR ? 1 : QUERIES * HEAD_LINE];
+shared uint far_queries[QUERIES_ARE_NEAR ? 4 : QUERIES * HEAD_LINE];
 SUMS(float) sums[SUMMED];
 
 uint own_query() {

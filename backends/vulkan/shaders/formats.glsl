@@ -5,7 +5,7 @@
 // Codebooks are words in the buffer of constants: four values in each, or one where weights pick their own.
 // A workgroup keeps its own copy of all but the largest.
 const bool CODEBOOK_IS_NEAR = CODEBOOK_WORDS <= 1024;
-shared uint near_codebook[CODEBOOK_IS_NEAR ? CODEBOOK_WORDS + 1 : 1];
+shared uint near_codebook[CODEBOOK_IS_NEAR ? CODEBOOK_WORDS + 4 : 4];
 
 void load_codebook() {
     if (CODEBOOK_WORDS == 0 || !CODEBOOK_IS_NEAR)

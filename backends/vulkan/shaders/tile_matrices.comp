@@ -16,7 +16,7 @@ const uint DEPTH = SPACED ? SLICE : GROUP;
 const uint SLICE_WORDS = SPACED ? 12 : 8, WEIGHT_LINE = 2 * SLICE_WORDS + 4, INPUT_LINE = 20;
 const uint FRAGMENT = MATRIX_M * MATRIX_N, INPUTS_AT = TILE * WEIGHT_LINE;
 shared uint codes[LARGER(INPUTS_AT + TILE * INPUT_LINE, SUBGROUPS * FRAGMENT)];
-const uint OFFSET_COUNT = OFFSETS != 0 ? 2 * HALVES * TILE : 1;
+const uint OFFSET_COUNT = OFFSETS != 0 ? 2 * HALVES * TILE : 4;
 shared float weight_scales[2 * HALVES * TILE], weight_offsets[OFFSET_COUNT];
 shared float input_scales[2 * TILE], input_sums[OFFSET_COUNT];
 
