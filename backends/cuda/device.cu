@@ -36,6 +36,11 @@ cuda_device &enter(void *handle) {
     return device;
 }
 
+bool same_rows(const sluice_tensor &a, const sluice_tensor &b) {
+    return a.buffer == b.buffer && a.offset == b.offset && a.shape[0] == b.shape[0] &&
+           a.shape[1] == b.shape[1] && a.stride[0] == b.stride[0];
+}
+
 bool overlap(const sluice_tensor &a, const sluice_tensor &b) {
     if (!sluice_present(&a) || !sluice_present(&b) || a.buffer != b.buffer)
         return false;

@@ -86,12 +86,7 @@ template <typename T = float> rows<T> rows_of(const sluice_tensor &tensor) {
     return {address_of<T>(tensor), (size_t)(tensor.stride[0] / sizeof(T))};
 }
 
-/* Whether every row of the tensor starts on a multiple of `bytes`; true if it is absent. */
-inline bool rows_aligned(const sluice_tensor &tensor, size_t bytes) {
-    return !sluice_present(&tensor) ||
-           ((uintptr_t)address_of(tensor) | tensor.stride[0] | tensor.stride[1]) % bytes == 0;
-}
-
+bool same_rows(const sluice_tensor &a, const sluice_tensor &b);
 /* Whether two tensors of 4-byte elements, each a single matrix, have a byte in common. */
 bool overlap(const sluice_tensor &a, const sluice_tensor &b);
 

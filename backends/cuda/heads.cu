@@ -129,11 +129,6 @@ void run_kv_store(cuda_device &device, const sluice_op &op) {
     launch_heads(device, "kv_store", storing(op.kv_store), op.kv_store.k.shape[1]);
 }
 
-static bool same_place(const sluice_tensor &a, const sluice_tensor &b) {
-    return a.buffer == b.buffer && a.offset == b.offset && a.stride[0] == b.stride[0] &&
-           a.shape[0] == b.shape[0] && a.shape[1] == b.shape[1];
-}
-
 /* Whether a rope changes nothing else that the fused kernel reads. */
 static bool independent(const sluice_rope_op &op, const sluice_rope_op &other,
                         const sluice_kv_store_op &store) {
@@ -148,7 +143,7 @@ size_t fuse_heads(cuda_device &device, const sluice_op *ops, size_t count) {
         return 0;
     const sluice_rope_op &q = ops[0].rope, &k = ops[1].rope;
     const sluice_kv_store_op &store = ops[2].kv_store;
-    if (!same_place(k.x, store.k) || !independent(q, k, store) || !independent(k, q, store))
+    if (!same_rows(k.x, store.k) || !independent(q, k, store) || !independent(k, q, store))
         return 0;
     launch_heads(device, "rope+kv_store", storing(store, rotated(k), rotated(q)), store.k.shape[1]);
     return 3;

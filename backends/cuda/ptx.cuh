@@ -40,7 +40,7 @@ DEVICE_FN uint32_t shared_address(const void *pointer) {
 
 /* From sm_90 on, a kernel starts while earlier ones still run. EVERY thread calls this before it returns,
  * writes global memory, or reads any but weights. Never mark what kernels write as `__restrict__` or read it
- * with load_constant: the compiler may move such loads above this. */
+ * with __ldg: the compiler may move such loads above this. */
 DEVICE_FN void await_earlier_kernels() {
     if constexpr (CODE_ARCH >= 90)
         asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
@@ -77,11 +77,6 @@ DEVICE_FN uint32_t warp_ballot(bool vote) {
 DEVICE_FN uint32_t ptx_warp_largest(uint32_t value) {
     SINCE(80, "redux.sync.max.u32 %0, %0, 0xffffffff;" : "+r"(value));
     return value;
-}
-
-/* For weights. */
-template <typename T> DEVICE_FN T load_constant(const T *from) {
-    return __ldg(from);
 }
 
 /* Past the SM's own cache, for what another block of this kernel wrote. */
@@ -163,17 +158,8 @@ DEVICE_FN void ptx_mma_f16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, u
     MMA(80, "m16n8k16.row.col.f32.f16.f16.f32", "+f");
 }
 
-DEVICE_FN void mma_bf16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-    MMA(80, "m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
-}
-
 DEVICE_FN void ptx_mma_s8(int (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
     MMA(80, "m16n8k32.row.col.s32.s8.s8.s32", "+r");
-}
-
-/* Needs CUDA 12.4. */
-DEVICE_FN void mma_e4m3(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-    MMA(CUDART_VERSION >= 12040 ? 89 : 1000, "m16n8k32.row.col.f32.e4m3.e4m3.f32", "+f");
 }
 
 /* Half of K. */
@@ -236,11 +222,6 @@ DEVICE_FN uint16_t e4m3x2_from_floats(float first, float second) {
     uint16_t pair = 0;
     SINCE(89, "cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
     return pair;
-}
-
-DEVICE_FN uint32_t half2_fma(uint32_t a, uint32_t b, uint32_t c) {
-    asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
-    return c;
 }
 
 DEVICE_FN uint32_t half2_multiply(uint32_t a, uint32_t b) {

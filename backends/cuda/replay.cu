@@ -27,7 +27,8 @@ static cudaGraph_t capture(cuda_device &device, const sluice_op *ops, size_t cou
 
 static void *record(void *handle, const sluice_op *ops, size_t count, sluice_fault *fault) {
     cuda_device &device = enter(handle);
-    cudaGraph_t graph = capture(device, ops, count);
+    /* A device that had failed would begin a capture and never end it. */
+    cudaGraph_t graph = healthy(device, fault) ? capture(device, ops, count) : nullptr;
     cudaGraphExec_t recording = nullptr;
     /* Uploading it now leaves nothing for the first replay to allocate. */
     if (healthy(device, fault) &&

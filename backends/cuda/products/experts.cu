@@ -8,18 +8,12 @@
 
 #include <initializer_list>
 
-enum : uint32_t { ROW_THREADS = 256 };
-
 static activation activation_of(uint32_t kind) {
     const float gelu_slope = -2 * 0.7978845608f * LOG2_E;
     if (kind == SLUICE_GEGLU)
         return {INFINITY, 0, gelu_slope, 0.044715f * gelu_slope};
     return kind == SLUICE_CLAMPED_SWIGLU ? activation{7, 1, -1.702f * LOG2_E, 0}
                                          : activation{INFINITY, 0, -LOG2_E, 0};
-}
-
-static launch_shape block_for_each_row(uint32_t width, uint32_t count) {
-    return {count, smaller(round_up(divide_up(width, 4), WARP), ROW_THREADS)};
 }
 
 KERNEL(ROW_THREADS) activate_row(activation gating, rows<float> gate, rows<float> up, uint32_t width) {

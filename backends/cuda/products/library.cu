@@ -6,7 +6,7 @@
 #include "extensions.cuh"
 #include "products/paths.cuh"
 
-enum : uint32_t { PADDING = 16, FINISHING_THREADS = 256, MOST_SLAB_ROWS = 8192 };
+enum : uint32_t { PADDING = 16, MOST_SLAB_ROWS = 8192 };
 
 struct operand {
     uint8_t *data;
@@ -63,7 +63,7 @@ struct finishing {
     uint32_t width;
 };
 
-KERNEL(FINISHING_THREADS) finish_row(const __grid_constant__ finishing f) {
+KERNEL(ROW_THREADS) finish_row(const __grid_constant__ finishing f) {
     await_earlier_kernels();
     const member m = f.members ? f.members[blockIdx.x] : member{0, blockIdx.x, 1};
     const float token_scale = f.token_scales ? f.token_scales[blockIdx.x] : 1;
@@ -144,8 +144,7 @@ struct library_run {
             p.tokens = tokens, p.addend = of.residual, p.out = of.out;
         ok = cublas_multiply(device, device.products->library, p, fault);
         if (ok && !direct)
-            launch(device, "finish_row", finish_row,
-                   {tokens, smaller(round_up(divide_up(w.rows, 4), WARP), FINISHING_THREADS)},
+            launch(device, "finish_row", finish_row, block_for_each_row(w.rows, tokens),
                    finishing{{room.result, padded_rows},
                              scaled ? room.weights.scales : nullptr,
                              scaled ? room.x.scales : nullptr,

@@ -51,11 +51,6 @@ void run_linear(cuda_device &device, const sluice_op &op) {
     run_faster_path(device, op, linear_with_own_kernels, linear_through_library);
 }
 
-static bool same_rows(const sluice_tensor &a, const sluice_tensor &b) {
-    return a.buffer == b.buffer && a.offset == b.offset && a.shape[0] == b.shape[0] &&
-           a.shape[1] == b.shape[1] && a.stride[0] == b.stride[0];
-}
-
 /* Fused, some blocks read the norm's input, or write its output, while others finish their products. */
 static bool can_take_norm(const sluice_norm_op &norm, const sluice_op &any) {
     const sluice_linear_op &op = any.linear;

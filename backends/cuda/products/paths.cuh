@@ -34,6 +34,13 @@ void run_faster_path(cuda_device &device, const sluice_op &op, own_path *own, li
 library_path linear_through_library, experts_through_library;
 uint64_t library_scratch_bytes(const cuda_device &device, const sluice_op &op);
 
+enum : uint32_t { ROW_THREADS = 256 };
+
+/* For a kernel whose threads take four columns at a time. */
+inline launch_shape block_for_each_row(uint32_t width, uint32_t count) {
+    return {count, smaller(round_up(divide_up(width, 4), WARP), ROW_THREADS)};
+}
+
 /* linear.cu and experts.cu: what both paths of an op have in common. */
 part part_of(const sluice_projection &p);
 part expert_part(const sluice_tensor &weight, const sluice_tensor &bias, rows<float> out);

@@ -45,8 +45,7 @@ struct product {
     uint32_t a[4], b[2];
     void *c;
 };
-warp_instruction f16_m16n8k16, bf16_m16n8k16, f16_m16n8k8, s8_m16n8k32, s8_m16n8k16, s8_m8n8k16,
-    e4m3_m16n8k32;
+warp_instruction f16_m16n8k16, f16_m16n8k8, s8_m16n8k32, s8_m16n8k16, s8_m8n8k16;
 
 float e4m3_to_float(uint8_t bits);
 uint8_t e4m3_from_float(float value);

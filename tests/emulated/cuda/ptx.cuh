@@ -75,9 +75,6 @@ DEVICE_FN uint32_t ptx_warp_largest(uint32_t value) {
     return operands.result;
 }
 
-template <typename T> DEVICE_FN T load_constant(const T *from) {
-    return *from;
-}
 template <typename T> DEVICE_FN T load_coherent(const T *from) {
     return *from;
 }
@@ -121,9 +118,7 @@ DEVICE_FN void load_matrices_transposed(uint32_t (&to)[4], const void *row) {
         emulated::multiply(first_arch, emulated::instruction, c, a, b0, b1);           \
     }
 MMA(ptx_mma_f16, float, 80, f16_m16n8k16)
-MMA(mma_bf16, float, 80, bf16_m16n8k16)
 MMA(ptx_mma_s8, int, 80, s8_m16n8k32)
-MMA(mma_e4m3, float, 89, e4m3_m16n8k32)
 
 DEVICE_FN void ptx_mma_f16_k8(float (&c)[4], uint32_t a0, uint32_t a1, uint32_t b) {
     emulated::multiply(75, emulated::f16_m16n8k8, c, {a0, a1}, b, 0);
@@ -168,9 +163,6 @@ DEVICE_FN uint16_t e4m3x2_from_floats(float first, float second) {
     return (uint16_t)(emulated::e4m3_from_float(first) | emulated::e4m3_from_float(second) << 8);
 }
 
-DEVICE_FN uint32_t half2_fma(uint32_t a, uint32_t b, uint32_t c) {
-    return emulated::narrow(emulated::widen(a) * emulated::widen(b) + emulated::widen(c));
-}
 DEVICE_FN uint32_t half2_multiply(uint32_t a, uint32_t b) {
     return emulated::narrow(emulated::widen(a) * emulated::widen(b));
 }

@@ -4,9 +4,9 @@
  * SLUICE_EMULATED_SM          the GPU: 75, 87, 89, 90, or by default 110
  * SLUICE_EMULATED_PROCESSORS  its SMs, by default 4
  * SLUICE_EMULATED_MIB         the memory that it reports, by default 8192
- * SLUICE_EMULATED_CUBLAS      `refuse` makes cuBLAS refuse every product, and `err` makes it get the sign
- * wrong SLUICE_EMULATED_GPUS        how many there are SLUICE_EMULATED_FAULT       the launch, counted from
- * 1, that faults */
+ * SLUICE_EMULATED_CUBLAS      `refuse` makes cuBLAS refuse every product; `err` makes it get the sign wrong
+ * SLUICE_EMULATED_GPUS        how many there are
+ * SLUICE_EMULATED_FAULT       the launch, counted from 1, that faults */
 #include "machine.h"
 
 #include <functional>
@@ -196,6 +196,8 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned) {
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+    if (stream->capture)
+        abort(); /* no caller would look at an error */
     delete stream;
     return cudaSuccess;
 }

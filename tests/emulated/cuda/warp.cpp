@@ -77,20 +77,8 @@ static __m256 from_f16(const void *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from));
 }
 
-static __m256 from_bf16(const void *from) {
-    return _mm256_castsi256_ps(
-        _mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from)), 16));
-}
-
 static __m256 from_s8(const void *from) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)from)));
-}
-
-static __m256 from_e4m3(const void *from) {
-    __m256 values = {};
-    for (int i = 0; i < 8; i++)
-        values[i] = e4m3_to_float(((const uint8_t *)from)[i]);
-    return values;
 }
 
 /* In every shape, register r of A lies in row groupID + 8 (r % 2) and register r of B in column groupID.
@@ -132,10 +120,8 @@ static void multiply(void *const operands[LANES]) {
         multiply<__VA_ARGS__>(operands);     \
     }
 SHAPE(f16_m16n8k16, 16, 16, 2, from_f16, float)
-SHAPE(bf16_m16n8k16, 16, 16, 2, from_bf16, float)
 SHAPE(f16_m16n8k8, 16, 8, 2, from_f16, float)
 SHAPE(s8_m16n8k32, 16, 32, 1, from_s8, int)
 SHAPE(s8_m16n8k16, 16, 16, 1, from_s8, int)
 SHAPE(s8_m8n8k16, 8, 16, 1, from_s8, int)
-SHAPE(e4m3_m16n8k32, 16, 32, 1, from_e4m3, float)
 } // namespace emulated
