@@ -27,14 +27,14 @@ threads = {threads}
 load = {build}/libsluice-cpu.so
 [chat]
 chat-template-kwargs = {{"enable_thinking": false, "a_number_that_is_long": 0.12345678901234567}}
-{chat}
 [sampling]
 seed = 1
 temp = 0.5
 repeat-penalty = 1.1
-[server]
-{server}
+{more}
 """
+# What a reply that broke off had computed would be kept, and look like a leak.
+FORGETFUL = "[server]\nno-store = on\nstate-memory = 1K\n"
 SCHEMA = {
     "type": "object",
     "properties": {
@@ -79,13 +79,13 @@ XXH3 = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p, ctypes.c_size_t)(
 
 class Probe(Subject):
     def __init__(
-        self, folder, scenario, *texts, threads=1, chat="", server="no-store = on\nstate-memory = 1K"
+        self, folder, scenario, *texts, threads=1, more=FORGETFUL
     ):
         super().__init__(folder)
         settings = folder / "settings.ini"
         settings.write_text(
             SETTINGS.format(
-                model=tiny_model(experts=4), build=BUILD, threads=threads, chat=chat, server=server
+                model=tiny_model(experts=4), build=BUILD, threads=threads, more=more
             )
         )
         self.command = [BUILD / "probe-faults", scenario, settings, *map(json.dumps, texts)]
@@ -121,7 +121,7 @@ class StoringProbe(Probe):
     """Each attempt begins with an empty store, or a full one."""
 
     def __init__(self, folder, restores):
-        super().__init__(folder, "serve", {"messages": [QUESTION]}, server="store-size = 16M")
+        super().__init__(folder, "serve", {"messages": [QUESTION]}, more="[server]\nstore-size = 16M")
         self.store, self.restores = folder / "cache/sluice/conversations", restores
 
     def prepare(self):
@@ -148,10 +148,16 @@ def test_loading(tmp_path):
     assert "context 2048" in fail_in_turn(Probe(tmp_path, "load", WITH_TOOLS, threads=2))
 
 
+@pytest.mark.parametrize("scenario", ["decode", "serve"])
+def test_a_draft_model(tmp_path, scenario):
+    more = FORGETFUL + f"[speculation]\nmodel-draft = {tiny_model(layers=1)}"
+    fail_in_turn(Probe(tmp_path, scenario, {"messages": [QUESTION]}, more=more))
+
+
 @pytest.mark.parametrize("template", REPLIES)
 def test_a_request_with_tools(tmp_path, template):
-    chat = f"chat-template-file = {ROOT}/tests/e2e/templates/{template}.jinja"
-    outcome = fail_in_turn(Probe(tmp_path, "request", WITH_TOOLS, *REPLIES[template], chat=chat))
+    more = FORGETFUL + f"[chat]\nchat-template-file = {ROOT}/tests/e2e/templates/{template}.jinja"
+    outcome = fail_in_turn(Probe(tmp_path, "request", WITH_TOOLS, *REPLIES[template], more=more))
     # Harmony's calls need control tokens that this vocabulary lacks.
     assert outcome.endswith("ends 2 cut 0") and (f" 2:{b'look'.hex()} 3:" in outcome or template == "harmony")
 

@@ -98,6 +98,23 @@ static bool load(stage *s) {
     return ok;
 }
 
+static bool decode(stage *s) {
+    int32_t text[] = {1, 2, 3, 4, 1, 2, 3, 4, 1, 2, [19] = 0};
+    size_t count = 10;
+    sluice_decoder *decoder = sluice_decoder_new(s->model, s->vocab, s->config, &s->err);
+    sluice_sampler *sampler =
+        decoder ? sluice_sampler_new(s->config, sluice_vocab_size(s->vocab), &s->err) : NULL;
+    bool ok = sampler;
+    if (ok)
+        sluice_decoder_begin(decoder);
+    while (ok && count < COUNT_OF(text))
+        ok = sluice_decoder_step(decoder, sampler, text, &count, COUNT_OF(text), &s->err);
+    note_tokens(s, text, count);
+    sluice_sampler_free(sampler);
+    sluice_decoder_free(decoder);
+    return ok;
+}
+
 static void note_pieces(stage *s, sluice_parser *parser) {
     for (sluice_piece piece; sluice_parser_next(parser, &piece);) {
         note(s, " %d:", piece.kind);
@@ -194,8 +211,11 @@ int main(int count, char **words) {
     s = (stage){.config_path = words[2], .variables = words[3], .schema = words[4]};
     if (s.schema && *s.schema == '"')
         s.speech = s.schema, s.schema = NULL;
-    bool (*play)(stage *) = !strcmp(words[1], "load") ? load : !strcmp(words[1], "serve") ? serve : request;
-    bool ok = play == load || (open_model(&s) && (play == serve || open_service(&s)));
+    bool (*play)(stage *) = !strcmp(words[1], "load")     ? load
+                            : !strcmp(words[1], "decode") ? decode
+                            : !strcmp(words[1], "serve")  ? serve
+                                                          : request;
+    bool ok = play == load || (open_model(&s) && (play != request || open_service(&s)));
     while (await_cue(ok ? "ok" : "error", ok ? s.outcome : s.err.message)) {
         s.length = 0;
         s.err.message[0] = 0;
