@@ -69,7 +69,11 @@ KERNEL_FN chunk_bytes bit_masks(const uint8_t *four) {
                 vtstq_u8(vqtbl1q_u8(bytes, two_numbers(EACH_BYTE(2), EACH_BYTE(3))), own));
 }
 
-/* Codes as signed bytes. */
-KERNEL_FN uint8x16_t centred(uint8x16_t codes, int centre) {
+/* Codes as signed bytes. For Q8_0 this undoes the unpacker's step, and both go if they are written alike. */
+KERNEL_FN chunk_bytes centred(chunk_bytes codes, int centre) {
     return centre == 128 ? codes ^ 128 : codes - (uint8_t)centre;
+}
+
+KERNEL_FN uint8x16_t centred_table(const uint8_t *sixteen, uint8_t centre) {
+    return load16(sixteen) - centre;
 }

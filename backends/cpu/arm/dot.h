@@ -11,7 +11,7 @@ KERNEL_FN vi four_sums(traits f, const chunk_bytes *codes, const input_block *x,
     UNROLL
     for (int i = 0; i < 4 * sides; i++)
         sums[i / sides] = vdotq_s32(i % sides ? sums[i / sides] : (vi)load_afresh(&zero),
-                                    (int8x16_t)centred(side_of(codes[i / 2], i % 2), taken),
+                                    (int8x16_t)side_of(centred(codes[i / 2], taken), i % 2),
                                     vld1q_s8(x->codes + 4 * four * f.group + 16 * i));
     vi all = vpaddq_s32(vpaddq_s32(sums[0], sums[1]), vpaddq_s32(sums[2], sums[3]));
     return taken == CENTRE_IN_CODES(f) ? all : all + load_bytes(x->starts + 4 * four);

@@ -43,8 +43,8 @@ KERNEL_FN void pack_chunk(traits f, panel *restrict to, const chunk_bytes by_row
         vi pairs[2];
         UNROLL
         for (int j = 0; j < 2; j++)
-            pairs[j] = ZIP(64, step % 2, centred(side_of(by_row[2 * j], step / 2), CENTRE_IN_CODES(f)),
-                           centred(side_of(by_row[2 * j + 1], step / 2), CENTRE_IN_CODES(f)));
+            pairs[j] = ZIP(64, step % 2, side_of(centred(by_row[2 * j], CENTRE_IN_CODES(f)), step / 2),
+                           side_of(centred(by_row[2 * j + 1], CENTRE_IN_CODES(f)), step / 2));
         UNROLL
         for (int j = 0; j < 2; j++)
             out[2 * step + j][half] = rows_from_pairs(j, pairs[0], pairs[1]);

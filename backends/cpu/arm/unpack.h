@@ -7,11 +7,11 @@
 #include "arm/bytes.h"
 
 KERNEL_FN chunk_bytes fp4_codes(chunk_bytes nibbles) {
-    return look_up(centred(load16(fp4_codebook), 12), nibbles);
+    return look_up(centred_table(fp4_codebook, 12), nibbles);
 }
 
 KERNEL_FN chunk_bytes iq4_codes(const uint8_t *sixteen) {
-    return look_up(centred(load16(iq4_codebook), 128), nibbles(sixteen));
+    return look_up(centred_table(iq4_codebook, 128), nibbles(sixteen));
 }
 
 KERNEL_FN chunk_bytes nvfp4_unpack(const uint8_t *b, int chunk) {

@@ -131,8 +131,8 @@ KERNEL_FN chunk_bytes iq1_m_factors(const uint8_t *b) {
 
 KERNEL_FN uint8x16_t iq2_kl_table(int which, uint8x16_t entries) {
     const uint8_t *table = iq2_kl_codebook + 32 * which;
-    uint8x16_t front = vqtbl1q_u8(centred(load16(table), 63), entries);
-    return vqtbx1q_u8(front, centred(load16(table + 16), 63), entries - 16);
+    uint8x16_t front = vqtbl1q_u8(centred_table(table, 63), entries);
+    return vqtbx1q_u8(front, centred_table(table + 16, 63), entries - 16);
 }
 
 KERNEL_FN uint8x16_t iq2_kl_values(const uint8_t *b, int i) {
