@@ -9,6 +9,10 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(sluice-core OBJECT ${sources})
 target_include_directories(sluice-core PUBLIC . include internal)
 target_compile_definitions(sluice-core PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  # GCC would fuse multiplications with additions there, and convert would write other files than on x86.
+  target_compile_options(sluice-core PRIVATE -ffp-contract=off)
+endif()
 target_link_libraries(sluice-core PUBLIC sluice-abi PkgConfig::CORE_DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_library(libsluice SHARED)

@@ -3,18 +3,19 @@
 
 #include <editline/readline.h>
 #include <locale.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 static void on_interrupt(int number) {
     (void)number;
-    session_interrupted = 1;
+    session_interrupted = true;
 }
 
 /* The first Ctrl-C ends the reply. A second ends the program, should a long prompt still be running. */
 static bool answer_interruptibly(session *s, const char *text, sluice_error *err) {
     struct sigaction stop = {.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND | SA_RESTART}, before;
-    session_interrupted = 0;
+    session_interrupted = false;
     sigaction(SIGINT, &stop, &before);
     bool ok = session_answer(s, text, strlen(text), err);
     sigaction(SIGINT, &before, NULL);

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-volatile sig_atomic_t session_interrupted;
+atomic_bool session_interrupted;
 
 static bool add_message(session *s, const char *role, const char *text, size_t length, sluice_error *err) {
     json_error_t fault;

@@ -4,7 +4,7 @@
 
 #include "cli.h"
 
-#include <signal.h>
+#include <stdatomic.h>
 
 typedef struct {
     sluice_vocab *vocab;
@@ -21,7 +21,7 @@ typedef struct {
 } session;
 
 /* A signal handler sets this to end the reply. */
-extern volatile sig_atomic_t session_interrupted;
+extern atomic_bool session_interrupted;
 
 /* `system` may be NULL. The session needs closing after a failure too. */
 bool session_open(session *s, const sluice_config *config, bool is_raw, const char *system,

@@ -39,7 +39,7 @@ static void relax(unsigned spins) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
-    __asm__ volatile("yield");
+    __asm__ volatile("isb"); /* `yield` takes no time on these cores, so workers would sleep too soon */
 #endif
 }
 
