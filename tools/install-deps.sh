@@ -19,7 +19,7 @@ test=(g++ libcriterion-dev libsimde-dev python3-venv)
 test+=(mandoc systemd) # to check the man page and the unit
 # For the page. Ubuntu has Chromium only as a snap, so there that suite is disabled.
 if grep -qsx ID=debian /etc/os-release; then test+=(chromium chromium-driver); fi
-lint=(clang-14 clang-format-14 clang-tidy-14 eslint git libclang-rt-14-dev)
+lint=(clang-14 clang-format-14 clang-tidy-14 eslint git libclang-rt-14-dev qemu-user)
 if [[ $(uname -m) != aarch64 ]]; then lint+=(g++-aarch64-linux-gnu); fi
 
 case ${1:-build} in
@@ -27,6 +27,10 @@ build) wanted=("${build[@]}") ;;
 test) wanted=("${build[@]}" "${test[@]}") ;;
 lint) wanted=("${build[@]}" "${test[@]}" "${lint[@]}") ;;
 vulkan) wanted=(glslc libvulkan-dev) ;;
+libraries) # only names those that the tests' build links to, for a cross compiler
+    printf '%s\n' "${build[@]}" "${test[@]}" | grep '^lib'
+    exit
+    ;;
 *)
     echo "usage: $0 [build|test|lint|vulkan]" >&2
     exit 2
