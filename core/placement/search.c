@@ -156,14 +156,15 @@ static candidate best_with(sizer *z, size_t joining, candidate *incumbent) {
 }
 
 /* A GPU that nobody asked for and that cannot even be measured is left out, rather than stopping the run. */
-static choice list_gpus(plan *p, sluice_error *err) {
+static choice list_gpus(sizer *z) {
+    plan *p = z->plan;
     choice c = {0};
     for (site *s = p->sites; s < p->cpu && c.count < MOST_SHARES; s++) {
         sluice_error failure;
         if (site_home(s) && (s->device->asked_for || plan_measure(p, s, &failure)))
             c.shares[c.count++].site = s;
-        else if (site_home(s))
-            s->left_out = arena_printf(&p->memory, err, "%s", failure.message);
+        else if (site_home(s) && !(s->left_out = arena_printf(&p->memory, z->err, "%s", failure.message)))
+            z->failed = true;
     }
     return c;
 }
@@ -202,7 +203,7 @@ bool plan_search(plan *p, const sluice_config *config, sluice_error *err) {
     sluice_config unforced = *config;
     unforced.streamed_share = config->streamed_share > 0 ? -1 : config->streamed_share;
     sizer z = {p, &unforced, err, .failed = false};
-    choice none = list_gpus(p, err);
+    choice none = list_gpus(&z);
     choice best = none.count ? best_with_gpus(&z, none) : complete(&z, none, false).choice;
     return !z.failed && plan_build(p, config, &best, err);
 }

@@ -145,7 +145,7 @@ class StoringProbe(Probe):
 
 
 def test_loading(tmp_path):
-    assert "context 2048" in fail_in_turn(Probe(tmp_path, "load", WITH_TOOLS, threads=2))
+    assert "context 2048" in fail_in_turn(Probe(tmp_path, "load", WITH_TOOLS, threads="auto"))
 
 
 @pytest.mark.parametrize("scenario", ["decode", "serve"])

@@ -62,7 +62,7 @@ static bool predict(stage *s, const int32_t *tokens, size_t count) {
     bool ok = sampler && sluice_engine_eval(engine, &input, 1, &s->err) &&
               sluice_sample(sampler, logits, tokens, count, &token, &s->err);
     if (ok)
-        note(s, " context %d on %s picks %d at %a", sluice_engine_describe(engine)->context,
+        note(s, " context %d on %s picks %d at %.2f", sluice_engine_describe(engine)->context,
              sluice_engine_describe(engine)->devices, token, logits[token]);
     sluice_sampler_free(sampler);
     sluice_engine_free(engine);
