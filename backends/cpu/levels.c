@@ -40,8 +40,7 @@ static const struct {
 #ifdef __x86_64__
     {"avx2", has_avx2, kernels_avx2},
     {"avx512", has_avx512, kernels_avx512},
-#endif
-#ifdef __aarch64__
+#elif defined(__aarch64__)
     {"dotprod", has_dotprod, kernels_dotprod},
     {"i8mm", has_i8mm, kernels_i8mm},
 #endif
