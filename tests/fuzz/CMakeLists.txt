@@ -25,6 +25,7 @@ foreach(name ${targets})
   target_link_libraries(fuzz-${name} PRIVATE fuzz-support sluice-core)
   target_compile_options(fuzz-${name} PRIVATE -fno-sanitize=fuzzer-no-link)
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer LINKER:--wrap=arena_alloc,--wrap=arena_text
-                      LINKER:--wrap=file_map,--wrap=file_unmap,--wrap=run_guarded,--wrap=fsync)
+                      LINKER:--wrap=file_map,--wrap=file_unmap,--wrap=run_guarded,--wrap=automaton_bytes
+                      LINKER:--wrap=fsync)
   add_dependencies(fuzzers fuzz-${name})
 endforeach()

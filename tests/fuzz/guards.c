@@ -1,5 +1,6 @@
 /* Stand-ins, put in place by the linker, that show AddressSanitizer more and keep each input short. */
 #include "base/file.h"
+#include "text/grammar/automaton.h"
 #include "text/jinja/run.h"
 
 #include <sanitizer/asan_interface.h>
@@ -64,6 +65,12 @@ static void work_briefly(run *r, void *argument) {
 WRAPPED(run_guarded);
 bool wrap_run_guarded(void (*work)(run *r, void *job), void *job, arena *memory, sluice_error *err) {
     return real_run_guarded(work_briefly, &(template_work){work, job}, memory, err);
+}
+
+/* A matcher then runs out of room, and tidies its states, within a short walk. */
+WRAPPED(automaton_bytes);
+size_t wrap_automaton_bytes(const automaton *a) {
+    return 1024 * real_automaton_bytes(a);
 }
 
 WRAPPED(fsync);

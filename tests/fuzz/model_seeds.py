@@ -8,7 +8,9 @@ from functools import cache
 from pathlib import Path
 
 import gguf
+import transformers
 from harness import sluice
+from tiny_models import fuse_experts, join_linear_inputs, rewrite
 from vocabularies import PATTERNS, write_gguf
 
 PART_END = b"\n====\n"
@@ -31,7 +33,8 @@ LINEAR = dict(num_hidden_layers=2, layer_types=["linear_attention", "full_attent
 LINEAR |= dict(linear_num_value_heads=2, linear_key_head_dim=16, linear_value_head_dim=16)
 LONGER = dict(rope_theta=1000.0, factor=4.0, original_max_position_embeddings=256)
 FAMILIES = {
-    "llama": dict(
+    "llama": dict(attention_bias=True),
+    "llama 3": dict(
         rope_parameters=dict(rope_type="llama3", low_freq_factor=1.0, high_freq_factor=4.0, **LONGER)
     ),
     "qwen2": dict(tie_word_embeddings=True),
@@ -45,6 +48,7 @@ FAMILIES = {
     "qwen3_5_text": LINEAR,
     "qwen3_5_moe_text": LINEAR | SHARED,
 }
+OTHER_LAYOUTS = {"qwen3_next": join_linear_inputs, "qwen3_moe": fuse_experts}
 SPECIALS = ["<unk>", "<s>", "</s>"]
 LETTERS = [*SPECIALS, "a", "b", "ab", "Ġ", "Ġab", "▁", "▁a", "<0x0A>", "<|im_end|>", "<|fim_prefix|>"]
 MERGES = ["a b", "Ġ ab"]
@@ -81,13 +85,11 @@ def tokenizer_files(byte_level):
 
 @cache
 def saved():
-    """For each family: its folder as the safetensors target takes it, and the header of its GGUF file."""
-    import transformers
-
+    """For each family: its folder as the safetensors target takes it, and the headers of its GGUF files."""
     transformers.logging.disable_progress_bar()
     found = {}
     for number, (family, settings) in enumerate(FAMILIES.items()):
-        config = transformers.AutoConfig.for_model(family, **copy.deepcopy(SMALL | settings))
+        config = transformers.AutoConfig.for_model(family.split()[0], **copy.deepcopy(SMALL | settings))
         files = tokenizer_files(byte_level=number % 2)
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
@@ -101,7 +103,10 @@ def saved():
             for tensor in header.values():
                 tensor.pop("data_offsets", None)
             files |= {"config.json": json.loads((folder / "config.json").read_text()), "type": kind}
-            found[family] = files | {"model.safetensors": header}, header_of(folder / "out.gguf")
+            if family in OTHER_LAYOUTS:
+                rewrite(folder / "out.gguf", folder / "other.gguf", OTHER_LAYOUTS[family])
+            headers = [header_of(path) for path in sorted(folder.glob("*.gguf"))]
+            found[family] = files | {"model.safetensors": header}, headers
     return found
 
 
@@ -159,7 +164,7 @@ def shard(path, number):
 
 
 def gguf_files():
-    yield from (header for _, header in saved().values())
+    yield from (header for _, headers in saved().values() for header in headers)
     common = dict(tokens=LETTERS, token_type=[2, 3, 3, *[1] * 7, 6, 4, 3], bos_token_id=1, eos_token_id=2)
     kinds = [dict(model="gpt2", pre=pre, merges=MERGES) for pre in ["gpt-2", "qwen2", "llama-bpe"]]
     kinds.append(dict(model="llama", scores=[-float(n) for n in range(len(LETTERS))], add_eos_token=True))

@@ -57,6 +57,7 @@ def config():
         + 'memory cuda0=22GiB\nchat-template-kwargs {"a": "#;"}\nmodel hf:a/b:Q4_0\ncache-type-k q8_0'
     )
     yield "[layers last 4, 10%-50%]\nexperts 1-3, 7- = gpu"
+    yield (ROOT / "conf/machines/egpu.ini").read_text() + "kind = other"
     yield "[tensors]\ncpu = /ffn_(up|down)/\ngpu1 = blk.?.*, a"
 
 
@@ -73,7 +74,11 @@ def reply():
         yield f"{FAMILIES.index(family):c}\0{text}"
     yield '\1\0<|tool_call|>[{"name": "draw", "arguments": {"width": 1}}, {"name": "wait"}]'
     yield '\3\0<tool_call>{"name": "write", "arguments": {"text": "' + "long " * 150
+    odd_default = replies.tool(
+        "draw", {"width": {"enum": [1, 2], "default": 1, "anyOf": [{"type": "integer"}]}}
+    )
     for number in range(len(FAMILIES)):
+        yield f"{number:c}\2A{PART_END}{replies.turn(tools=[odd_default])}"
         yield f"{number:c}\2A{PART_END}{replies.turn(*HISTORY[:4], tools=replies.TOOLS[1:])}"
         yield f"{number:c}\x30abab{PART_END}{replies.turn(*HISTORY)}"
 
@@ -90,6 +95,10 @@ def template():
     yield from language.printed(f"s | {name}" for name in language.FILTERS)
     yield from language.printed(f"s.{name}()" for name in language.METHODS)
     yield from language.printed(f"n is {name}" for name in language.TESTS)
+    yield (
+        "{% for m in people %}{% set ns = namespace() %}{% for p in people[loop.index:] %}"
+        "{% if p.age > 25 %}{% set ns.found = true %}{% endif %}{% endfor %}{{ ns.found }}{% endfor %}"
+    )
     for family in FAMILIES:
         source = (replies.TEMPLATES / f"{family}.jinja").read_text()
         yield source + PART_END + replies.turn(*HISTORY, tools=replies.TOOLS[2:])
@@ -105,6 +114,7 @@ def dictionary(target):
 
 def main(folder):
     folder.mkdir(exist_ok=True)
+    (folder / "vocabulary.gguf").unlink(missing_ok=True)  # a running target may have it mapped
     (folder / "vocabulary.gguf").write_bytes(replies.vocabulary().read_bytes())
     (folder / "variables.json").write_text(json.dumps(language.DATA))
     (folder / "turn.json").write_text(replies.turn(tools=replies.TOOLS))
