@@ -46,7 +46,7 @@ size_t ini_uncommented_length(const char *text) {
 static void plain_spaces(char *line) {
     char *to = line;
     for (; *line && *line != '"' && *line != '\''; line++) {
-        bool is_no_break = !strncmp(line, "\xc2\xa0", 2);
+        bool is_no_break = !strncmp(line, NO_BREAK_SPACE, 2);
         *to++ = is_no_break ? ' ' : *line;
         line += is_no_break;
     }

@@ -31,7 +31,7 @@ static bool write_pair(writing *w, const char *key, const char *value) {
     }
     size_t length = strlen(value);
     bool is_plain = ini_uncommented_length(value) == length && !strchr(BLANKS "\"'", value[0]) &&
-                    !strchr(BLANKS, value[length - 1]);
+                    !strchr(BLANKS, value[length - 1]) && !strstr(value, NO_BREAK_SPACE);
     const char *quote = is_plain ? "" : strchr(value, '"') ? "'" : "\"";
     if (strpbrk(value, "\r\n") || (*quote && strchr(value, *quote)))
         return FAIL(w->err, "an INI file cannot hold the value of %s, with its line break or mixed quotes",

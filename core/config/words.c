@@ -67,7 +67,7 @@ char *trim(char *text) {
 
 char *device_name(arena *memory, const char *text, sluice_error *err) {
     size_t length = strlen(text);
-    if (!length || strcspn(text, BLANKS ",:;#=[]\"'\r\n") < length) {
+    if (!length || strcspn(text, BLANKS ",:;#=[]\"'\r\n\v\f") < length || strstr(text, NO_BREAK_SPACE)) {
         FAIL(err, "'%.100s' is not the name of one device, such as cpu; `sluice devices` lists them", text);
         return NULL;
     }

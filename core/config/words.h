@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 
+#define NO_BREAK_SPACE "\xc2\xa0" /* which an INI file reads as a blank, outside quotes */
 #define BLANKS " \t"
 #define DIGITS "0123456789"
 
