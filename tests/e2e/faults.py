@@ -50,7 +50,8 @@ class Subject:
             # Freed memory is overwritten, and an ended thread leaves nothing behind.
             "GLIBC_TUNABLES": "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0:"
             "glibc.pthread.stack_cache_size=0",
-            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+            # We count leaks ourselves, and let pass the one block that glibc's dlopen loses.
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0:detect_leaks=0",
         }
 
     def prepare(self):

@@ -36,7 +36,12 @@
 
 /* Memory. */
 
+/* Found before there is anything to free, since dlsym frees the message of an earlier failure. */
+static void (*real_free)(void *);
+
 static void *held(void *block) {
+    if (!real_free)
+        real_free = REAL(free);
     fault_note_held(HELD_BLOCKS, block != NULL);
     return block;
 }
@@ -68,7 +73,7 @@ void free(void *block) {
     if (!block)
         return;
     fault_note_held(HELD_BLOCKS, -1);
-    REAL(free)(block);
+    real_free(block);
 }
 
 /* AddressSanitizer's own would not come through malloc. */

@@ -23,7 +23,8 @@ typedef struct {
 } control;
 
 static control *shared;
-static __attribute__((tls_model("initial-exec"))) _Thread_local uint64_t own_role, shelters;
+/* A thread is sheltered until it has a role, since a sanitizer allocates while starting it. */
+static __attribute__((tls_model("initial-exec"))) _Thread_local uint64_t own_role, shelters = 1;
 
 __attribute__((constructor)) static void attach(void) {
     void *frame;
@@ -34,6 +35,7 @@ __attribute__((constructor)) static void attach(void) {
     if (mapped == MAP_FAILED)
         abort();
     shared = mapped;
+    fault_take_role(0);
 }
 
 static void survey(uint64_t number, call_kind kind) {
@@ -85,4 +87,5 @@ uint64_t fault_role_for(void *(*function)(void *)) {
 
 void fault_take_role(uint64_t role) {
     own_role = role;
+    shelters = 0;
 }
