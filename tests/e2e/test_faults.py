@@ -78,15 +78,11 @@ XXH3 = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p, ctypes.c_size_t)(
 
 
 class Probe(Subject):
-    def __init__(
-        self, folder, scenario, *texts, threads=1, more=FORGETFUL
-    ):
+    def __init__(self, folder, scenario, *texts, threads=1, more=FORGETFUL):
         super().__init__(folder)
         settings = folder / "settings.ini"
         settings.write_text(
-            SETTINGS.format(
-                model=tiny_model(experts=4), build=BUILD, threads=threads, more=more
-            )
+            SETTINGS.format(model=tiny_model(experts=4), build=BUILD, threads=threads, more=more)
         )
         self.command = [BUILD / "probe-faults", scenario, settings, *map(json.dumps, texts)]
 

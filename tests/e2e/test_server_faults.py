@@ -33,9 +33,9 @@ REQUESTS |= {
     "/props": ("/props", None),
     "/detokenize": ("/detokenize", {"tokens": [72, 195]}),
 }
-# Ids, times, and how much of the prompt was known.
+# Ids, times, drafts, and how much of the prompt was known.
 PASSING = re.compile(
-    r'("(\w*id|created\w*|\w+_ms|\w+_second|\w*cache\w*|prompt_n|input_tokens)":)("[^"]*"|[-+.e\d]+)'
+    r'("(\w*id|created\w*|\w+_ms|\w+_second|\w*cache\w*|draft_n\w*|prompt_n|input_tokens)":)("[^"]*"|[-+.e\d]+)'
 )
 
 

@@ -9,16 +9,18 @@ json_t *describe_timings(const generation *g) {
     const sluice_event *e = &g->event;
     /* The first token comes with the prompt, so the reply's time is that of the others. */
     double steps = g->token_count ? (double)g->token_count - 1 : 0;
-    bool has_drafts = g->drafts.drafted;
-    return json_pack("{si si sf sf sf si sf sf sf so* so*}", "cache_n", e->prompt_reused, "prompt_n",
-                     e->prompt_computed, "prompt_ms", 1e3 * e->prompt_seconds, "prompt_per_token_ms",
-                     ratio(1e3 * e->prompt_seconds, e->prompt_computed), "prompt_per_second",
-                     ratio(e->prompt_computed, e->prompt_seconds), "predicted_n", (int)g->token_count,
-                     "predicted_ms", 1e3 * e->reply_seconds, "predicted_per_token_ms",
-                     ratio(1e3 * e->reply_seconds, steps), "predicted_per_second",
-                     ratio(steps, e->reply_seconds), "draft_n",
-                     has_drafts ? json_integer(g->drafts.drafted) : NULL, "draft_n_accepted",
-                     has_drafts ? json_integer(g->drafts.accepted) : NULL);
+    json_t *timings = json_pack("{si si sf sf sf si sf sf sf}", "cache_n", e->prompt_reused, "prompt_n",
+                                e->prompt_computed, "prompt_ms", 1e3 * e->prompt_seconds,
+                                "prompt_per_token_ms", ratio(1e3 * e->prompt_seconds, e->prompt_computed),
+                                "prompt_per_second", ratio(e->prompt_computed, e->prompt_seconds),
+                                "predicted_n", (int)g->token_count, "predicted_ms", 1e3 * e->reply_seconds,
+                                "predicted_per_token_ms", ratio(1e3 * e->reply_seconds, steps),
+                                "predicted_per_second", ratio(steps, e->reply_seconds));
+    if (g->drafts.drafted) {
+        put(g->x, timings, "draft_n", json_integer(g->drafts.drafted));
+        put(g->x, timings, "draft_n_accepted", json_integer(g->drafts.accepted));
+    }
+    return timings;
 }
 
 /* Tokens from the cache count as processed, and so does the share that is done of those in a pass. */
