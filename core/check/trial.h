@@ -11,7 +11,7 @@
 #include "ops/fill.h"
 #include "ops/reference.h"
 
-enum {  TRIAL_MOST_SPANS = 5, TRIAL_MOST_SHARED = 6 };
+enum { TRIAL_MOST_SPANS = 5, TRIAL_MOST_SHARED = 6 };
 
 typedef struct trial_operand {
     const op_operand *operand;

@@ -75,7 +75,8 @@ bool device_supports(const device *d, const sluice_op *op, uint64_t *scratch_byt
 bool device_run(const device *d, const sluice_op *op, sluice_error *err);
 /* Sets the error "the device NAME failed to DOING: FAULT", and returns false. */
 bool device_failed(const device *d, const char *doing, sluice_fault *fault, sluice_error *err);
-/* For keys of what is remembered about a device. Another version of sluice, plugin file, description or variant has another. NULL if there is none to be had. */
+/* For keys of what is remembered about a device. Another version of sluice, plugin file, description or
+ * variant has another. NULL if there is none to be had. */
 const char *device_fingerprint(arena *memory, const device *d);
 
 #endif

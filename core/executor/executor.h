@@ -3,8 +3,8 @@
 #ifndef SLUICE_EXECUTOR_EXECUTOR_H
 #define SLUICE_EXECUTOR_EXECUTOR_H
 
-#include "graph/pass.h"
 #include "executor/storage.h"
+#include "graph/pass.h"
 #include "placement/plan.h"
 #include "weights/read_ahead.h"
 

@@ -49,8 +49,8 @@ enum { MOST_QUEUED_ACTIVITIES = 128 };
 typedef struct {
     const site *sites;
     size_t site_count;
-    profile_line *lines; /* for each site and kind of activity */
-    double *clock_offsets;      /* from each site's clock to the host's */
+    profile_line *lines;   /* for each site and kind of activity */
+    double *clock_offsets; /* from each site's clock to the host's */
     routing_totals routing;
     pick_totals picks;
     /* Queued work is timed, and each activity kept, only while tracing. */

@@ -3,8 +3,8 @@
 #define SLUICE_MODELS_MODEL_H
 
 #include "graph/graph.h"
-#include "models/rope.h"
 #include "models/capacity.h"
+#include "models/rope.h"
 
 /* For the layers of one kind of cache; absent if the model has none. */
 typedef struct {

@@ -14,7 +14,8 @@
 enum { MOST_OPERANDS = 1 + 4 * SLUICE_MAX_PROJECTIONS };
 
 /* Initialises an array of pointers to what an experts op holds for each expert. */
-#define EXPERT_STACKS(op) {&(op)->gate, &(op)->up, &(op)->down, &(op)->gate_bias, &(op)->up_bias, &(op)->down_bias}
+#define EXPERT_STACKS(op) \
+    { &(op)->gate, &(op)->up, &(op)->down, &(op)->gate_bias, &(op)->up_bias, &(op)->down_bias }
 
 typedef struct {
     double operations; /* two for each multiply-add */
