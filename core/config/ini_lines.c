@@ -105,7 +105,8 @@ static char *next_outline(char *outline, int room, void *stream) {
 static int on_pair(void *user, const char *section, const char *name, const char *empty) {
     (void)section, (void)empty;
     line_reader *r = user;
-    if (!*name)
+    /* After a form feed or a vertical tab, inih takes any line for the rest of the last value. */
+    if (!*name || !strpbrk(r->text, "=:"))
         return 0;
     char *value = r->text, *key = trim(strsep(&value, "=:"));
     value = trim(value);
