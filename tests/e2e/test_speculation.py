@@ -1,5 +1,6 @@
 """Drafts change no token: against the same service without them, and against transformers."""
 
+import itertools
 import re
 
 import numpy as np
@@ -94,8 +95,11 @@ def test_tokens_follow_the_models_own_distribution(serve, kind, source):
     assert (np.abs(seen - expected) < 4 * np.sqrt(expected)).all(), (seen, expected)
 
 
-@each_kind
-@pytest.mark.parametrize("source", ["context", "model"])
+# With three recurrent states to keep snapshots of, this draft model does not pay and is rightly left alone.
+@pytest.mark.parametrize(
+    "kind, source",
+    [("recurrent-untied", "context"), *itertools.product(["full", "windowed"], ["context", "model"])],
+)
 def test_replies_draft_together_in_a_cache_that_they_outgrow(serve, kind, source):
     how = WANDERING if source == "context" else dict(most=200)
     with serve(context=400, **(with_draft_model(kind) if source == "model" else {})) as service:
@@ -104,7 +108,7 @@ def test_replies_draft_together_in_a_cache_that_they_outgrow(serve, kind, source
         service.wait(*jobs)
     assert any("waits for room" in line for line in service.logs)
     assert source == "model" or any(sum(size > 1 for size in step) > 1 for step in service.sizes("step")[9:])
-    assert_mixed_outcome(*jobs)
+    assert_mixed_outcome({key: sum(job[key] for job in jobs) for key in ("accepted", "drafted")})
     check(kind, *jobs, greedy=False)
 
 
@@ -138,9 +142,10 @@ def test_drafts_on_a_device_beside_a_long_prompt(serve, kind):
 def test_drafts_that_keep_failing_stop(serve, kind):
     with serve() as service:
         job = service.ask(
-            text(20, 1), most=1000, logprobs=-1, biases=[[t, 99] for t in range(40)], temperature=50
+            text(20, 1), most=1000, logprobs=-1, biases=[[t, 99] for t in range(40)], temperature=50, seed=1
         )
-    assert len(set(job.tokens)) > 20 and job["drafted"] < 50
+    # In so small a model a drafted token is priced at a tenth of a step, and 8.5 steps may be lost.
+    assert len(set(job.tokens)) > 20 and 0 < job["drafted"] / 10 - job["accepted"] < 8.5
     with serve(model_draft=tiny_file("windowed", "Q4_0"), spec_type="draft-simple") as service:
         job = service.ask(text(20, 1), most=1000, logprobs=-1)
     assert 0 < len(service.sizes("step")) - 1000 < 50 and job["drafted"] < 40

@@ -69,7 +69,7 @@ def copying(count: int, changed: float) -> Request:
 def random_tasks(count: int) -> dict[str, Request]:
     tasks = {
         "Nothing to copy": asking("Go on."),
-        "Coin flips": asking("Go on.") | {"grammar": "root ::= [HT]+"},
+        "Coin flips": asking("Go on.") | {"grammar": f"root ::= [HT]{{{count}}}"},
     }
     return tasks | {f"Copy, {share:.0%} changed": copying(count, share) for share in (0.4, 0.2, 0.1, 0.02)}
 
@@ -166,6 +166,8 @@ def main() -> None:
     print("| Model | Task | Tokens | Accepted | Plain | Drafting | Ratio | Same text |")
     print("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     with serving([*command, "--spec-type", "none"]) as plain, serving(command) as drafting:
+        for server in (plain, drafting):  # so that no timed reply is the first to touch the weights
+            server.ask(asking(SYMBOLS * 3) | {"max_tokens": 4})
         for name, request in tasks.items():
             if re.search(options.tasks, name):
                 request["max_tokens"] = options.tokens
