@@ -14,15 +14,15 @@ struct sluice_decoder {
 sluice_decoder *sluice_decoder_new(const sluice_model *model, const sluice_vocab *vocab,
                                    const sluice_config *config, sluice_error *err) {
     sluice_decoder *d = allocate(1, sizeof *d, err);
-    if (!d)
-        return NULL;
-    d->width = (size_t)model->info.logits;
-    if (speculator_init(&d->speculator, model, vocab, config, err))
+    if (d && speculator_init(&d->speculator, model, vocab, config, err)) {
+        d->width = (size_t)model->info.logits;
         d->logits = allocate((size_t)MAX(d->speculator.costs.rows, 1) * d->width, sizeof *d->logits, err);
-    if (d->logits)
-        return d;
-    sluice_decoder_free(d);
-    return NULL;
+    }
+    if (d && !d->logits) {
+        sluice_decoder_free(d);
+        d = NULL;
+    }
+    return d;
 }
 
 void sluice_decoder_free(sluice_decoder *decoder) {
