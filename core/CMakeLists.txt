@@ -1,5 +1,5 @@
 pkg_check_modules(CORE_DEPS REQUIRED IMPORTED_TARGET
-                  inih jansson libpcre2-8 libutf8proc hwloc libxxhash libcrypto libcurl)
+                  inih jansson libpcre2-8 libutf8proc libxxhash libcrypto libcurl)
 
 # The part of the core that backends may include: the header-only block formats.
 add_library(sluice-formats INTERFACE)

@@ -12,7 +12,7 @@ installed() {
 curl=libcurl4-openssl-dev
 if installed libcurl4-gnutls-dev; then curl=libcurl4-gnutls-dev; fi
 
-build=(ca-certificates cmake gcc libc6-dev make pkg-config "$curl" libedit-dev libhwloc-dev libinih-dev
+build=(ca-certificates cmake gcc libc6-dev make pkg-config "$curl" libedit-dev libinih-dev
     libjansson-dev libmicrohttpd-dev libopenblas-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev)
 build+=(dpkg-dev file) # for cpack
 test=(g++ libcriterion-dev libsimde-dev python3-venv)

@@ -8,7 +8,7 @@
 int machine_default_threads(void);
 /* Bytes that can be taken without swapping, the page cache included, within cgroup limits. */
 uint64_t machine_available_memory(void);
-/* Bytes in all last-level caches together, or 0 if that is unknown. */
+/* Bytes in the last-level caches of the allowed processors, or 0 if that is unknown. */
 uint64_t machine_cache_bytes(void);
 
 #endif

@@ -137,5 +137,5 @@ def test_a_pack_runs_on_its_own_libraries(rehearse, tmp_path):
     }
     assert any(path.startswith(f"{folder}/lib/libopenblas") for path in loaded)
     assert not [
-        path for path in loaded if re.search("lib(jansson|curl|hwloc|edit)", path) and str(folder) not in path
+        path for path in loaded if re.search("lib(jansson|curl|edit)", path) and str(folder) not in path
     ]

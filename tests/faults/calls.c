@@ -5,7 +5,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <hwloc.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -197,20 +196,6 @@ SOCKET_CALL(int, accept4, (int socket, __SOCKADDR_ARG peer, socklen_t *size, int
 SOCKET_CALL(ssize_t, recv, (int socket, void *to, size_t size, int flags), socket, to, size, flags)
 SOCKET_CALL(ssize_t, send, (int socket, const void *from, size_t size, int flags), socket, from, size, flags)
 SOCKET_CALL(ssize_t, sendmsg, (int socket, const struct msghdr *message, int flags), socket, message, flags)
-
-/* hwloc does not survive a failure within these two, so each fails only as a whole. */
-
-#define WHOLE(name, type)                  \
-    int name(type topology) {              \
-        if (fault_is_due(CALL_MEMORY))     \
-            return -1;                     \
-        fault_shelter(1);                  \
-        int result = REAL(name)(topology); \
-        fault_shelter(-1);                 \
-        return result;                     \
-    }
-WHOLE(hwloc_topology_init, hwloc_topology_t *)
-WHOLE(hwloc_topology_load, hwloc_topology_t)
 
 /* Libraries. One stays loaded once opened, since OpenBLAS is slow to start and never frees all it takes. */
 

@@ -10,59 +10,6 @@
 #include <sched.h>
 #include <stdio.h>
 
-typedef struct {
-    const char *processors, *attribute, *value, *core_type;
-} kind;
-
-#define CAPACITY(processors, value) \
-    { processors, "LinuxCapacity", #value, "-" }
-#define CLOCK(processors, value, type) \
-    { processors, "FrequencyMaxMHz", #value, type }
-#define CORES(shape, mask, ...) cores(shape, mask, (const kind[]){__VA_ARGS__, {0}})
-
-static int cores(const char *shape, const char *mask, const kind *kinds) {
-    hwloc_topology_t topology;
-    cr_assert(!hwloc_topology_init(&topology) && !hwloc_topology_set_synthetic(topology, shape) &&
-              !hwloc_topology_load(topology));
-    hwloc_bitmap_t set = hwloc_bitmap_alloc();
-    for (; kinds->processors; kinds++) {
-        struct hwloc_info_s infos[] = {{(char *)kinds->attribute, (char *)kinds->value},
-                                       {"CoreType", (char *)kinds->core_type}};
-        cr_assert(!hwloc_bitmap_list_sscanf(set, kinds->processors));
-        cr_assert(!hwloc_cpukinds_register(topology, set, -1, COUNT_OF(infos), infos, 0));
-    }
-    cr_assert(!hwloc_bitmap_list_sscanf(set, mask));
-    int count = cores_worth_using(topology, set);
-    hwloc_bitmap_free(set);
-    hwloc_topology_destroy(topology);
-    return count;
-}
-
-Test(cores, count_cores_not_hardware_threads) {
-    cr_expect_eq(CORES("package:2 core:8 pu:2", "0-31", {0}), 16);
-    cr_expect_eq(CORES("package:2 core:8 pu:2", "0,1,3,20", {0}), 3);
-    cr_expect_eq(CORES("pu:4", "0-3", {0}), 4);
-}
-
-Test(cores, leave_out_efficiency_cores_but_not_unfavoured_ones) {
-#define DESKTOP \
-    CLOCK("0-1", 5800, "IntelCore"), CLOCK("2-7", 5500, "IntelCore"), CLOCK("8-23", 4300, "IntelAtom")
-    cr_expect_eq(CORES("core:24 pu:1", "0-23", DESKTOP), 8);
-    cr_expect_eq(CORES("core:24 pu:1", "8-19", DESKTOP), 12, "bound to efficiency cores, use those");
-    cr_expect_eq(
-        CORES("core:8 pu:1", "0-7", CLOCK("0-3", 4000, "IntelCore"), CLOCK("4-7", 3700, "IntelAtom")), 4);
-    cr_expect_eq(CORES("core:8 pu:1", "0-7", CAPACITY("0-3", 414), CAPACITY("4-7", 1024)), 4);
-    cr_expect_eq(CORES("core:6 pu:1", "0-5", CAPACITY("0-3", 485), CAPACITY("4-5", 1024)), 2);
-}
-
-Test(cores, do_not_stop_at_prime_cores) {
-    cr_expect_eq(CORES("core:8 pu:1", "0-7", CAPACITY("0-3", 280), CAPACITY("4-6", 800), CAPACITY("7", 1024)),
-                 4);
-    cr_expect_eq(
-        CORES("core:8 pu:1", "0-7", CAPACITY("0-3", 160), CAPACITY("4-5", 498), CAPACITY("6-7", 1024)), 4);
-    cr_expect_eq(CORES("core:8 pu:1", "0-7", CAPACITY("0-5", 765), CAPACITY("6-7", 1024)), 8);
-}
-
 Test(machine, obeys_the_real_affinity_mask) {
     cpu_set_t one;
     CPU_ZERO(&one);
@@ -92,6 +39,71 @@ static void put(const char *name, const char *text) {
     sluice_error err;
     snprintf(path, sizeof path, "%s/%s", root, name);
     cr_assert(paths_replace(path, text, &err), "%s", err.message);
+}
+
+TestSuite(cores, .init = make_root, .fini = remove_root);
+
+static void describe(int first, int last, const char *name, const char *text) {
+    for (char path[128]; first <= last; first++) {
+        snprintf(path, sizeof path, "sys/devices/system/cpu/cpu%d/%s", first, name);
+        put(path, text);
+    }
+}
+
+static const cpu_set_t *processors(uint64_t mask) {
+    static cpu_set_t set;
+    CPU_ZERO(&set);
+    for (int i = 0; i < 64; i++)
+        if (mask >> i & 1)
+            CPU_SET(i, &set);
+    return &set;
+}
+
+#define CORES(mask) cores_worth_using(root, processors(mask))
+#define CAPACITY(first, last, value) describe(first, last, "cpu_capacity", #value "\n")
+#define CLOCK(first, last, value) describe(first, last, "cpufreq/cpuinfo_max_freq", #value "000\n")
+
+Test(cores, count_cores_not_hardware_threads) {
+    cr_expect_eq(CORES(0xf), 4);
+    for (int i = 0; i < 32; i++) {
+        char list[16];
+        snprintf(list, sizeof list, "%d,%d\n", i % 16, i % 16 + 16);
+        describe(i, i, "topology/thread_siblings_list", list);
+    }
+    cr_expect_eq(CORES(0xffffffff), 16);
+    cr_expect_eq(CORES(0x130001), 3);
+}
+
+Test(cores, leave_out_efficiency_cores_but_not_unfavoured_ones) {
+    CAPACITY(0, 23, 1024), CLOCK(0, 1, 5800), CLOCK(2, 7, 5500), CLOCK(8, 23, 4300);
+    put("sys/devices/cpu_atom/cpus", "8-23\n");
+    cr_expect_eq(CORES(0xffffff), 8);
+    cr_expect_eq(CORES(0xfff00), 12, "bound to efficiency cores, use those");
+    CLOCK(0, 3, 4000), CLOCK(4, 7, 3700);
+    put("sys/devices/cpu_atom/cpus", "4,5-7\n");
+    cr_expect_eq(CORES(0xff), 4);
+    CAPACITY(0, 3, 414);
+    cr_expect_eq(CORES(0xff), 4);
+    CAPACITY(0, 3, 485);
+    cr_expect_eq(CORES(0x3f), 2);
+}
+
+Test(cores, do_not_stop_at_prime_cores) {
+    CAPACITY(0, 3, 280), CAPACITY(4, 6, 800), CAPACITY(7, 7, 1024);
+    cr_expect_eq(CORES(0xff), 4);
+    CAPACITY(0, 3, 160), CAPACITY(4, 5, 498), CAPACITY(6, 7, 1024);
+    cr_expect_eq(CORES(0xff), 4);
+    CAPACITY(0, 5, 765);
+    cr_expect_eq(CORES(0xff), 8);
+}
+
+Test(cores, add_up_each_last_cache_once) {
+    cr_expect_eq(cores_cache_bytes(root, processors(0xf)), 0);
+    describe(0, 3, "cache/index2/size", "512K\n"), describe(0, 3, "cache/index3/size", "32768K\n");
+    describe(0, 1, "cache/index3/shared_cpu_list", "0-1\n");
+    describe(2, 3, "cache/index3/shared_cpu_list", "2-3\n");
+    cr_expect_eq(cores_cache_bytes(root, processors(0xf)), 64 * MIB);
+    cr_expect_eq(cores_cache_bytes(root, processors(0x2)), 32 * MIB);
 }
 
 TestSuite(quota, .init = make_root, .fini = remove_root);
