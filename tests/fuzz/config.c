@@ -17,8 +17,8 @@ static void set_flags(sluice_config *config, slice lines) {
 
 static void apply_rules(const sluice_config *config) {
     for (size_t i = 0; i < config->rule_count; i++) {
-        rule_matches(&config->rules[i], "blk.41.ffn_down_exps.weight", 41, 48, ROLE_EXPERTS);
-        rule_matches(&config->rules[i], "output.weight", -1, 48, ROLE_OUTPUT);
+        rule_matches(&config->rules[i], "blk.41.ffn_down_exps.weight", 41, 48, ROLE_EXPERTS, &(bool){0});
+        rule_matches(&config->rules[i], "output.weight", -1, 48, ROLE_OUTPUT, &(bool){0});
         index_set_has(config->rules[i].experts, 7);
     }
 }
