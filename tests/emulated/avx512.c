@@ -30,12 +30,21 @@ static inline simde__m512i emulated_cvtepi8_epi32(__m128i x) {
         .integers;
 }
 
+static inline __m256i emulated_cvtepi32_epi16(simde__m512i x) {
+    two_halves in = {.integers = x};
+    __m256i low = _mm256_set1_epi32(0xffff);
+    __m256i words = _mm256_packus_epi32(in.integer_halves[0] & low, in.integer_halves[1] & low);
+    return _mm256_permute4x64_epi64(words, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 #undef _mm512_cvtepi8_epi32
+#undef _mm512_cvtepi32_epi16
 #undef _mm512_cvtps_epi32
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
 #define _mm512_cvtepi8_epi32 emulated_cvtepi8_epi32
+#define _mm512_cvtepi32_epi16 emulated_cvtepi32_epi16
 #define _mm512_cvtps_epi32 emulated_cvtps_epi32
 #define _mm512_cvtph_ps emulated_cvtph_ps
 #define _mm512_cvtps_ph(x, rounding)                                              \
