@@ -9,28 +9,17 @@ from pathlib import Path
 
 import gguf
 import transformers
+from checkpoints import SHAPES
 from harness import sluice
+from test_convert_families import LINEAR, MIXTURE, SHARED
 from tiny_models import fuse_experts, join_linear_inputs, rewrite
 from vocabularies import PATTERNS, write_gguf
 
 PART_END = b"\n====\n"
 TEMPLATE = "{{ bos_token }}{% for m in messages %}{{ m.content + eos_token }}{% endfor %}"
-SMALL = dict(
-    vocab_size=16,
-    hidden_size=32,
-    intermediate_size=32,
-    num_hidden_layers=1,
-    num_attention_heads=2,
-    num_key_value_heads=1,
-    head_dim=32,
-    bos_token_id=1,
-    eos_token_id=2,
-    pad_token_id=0,
-)
-ROUTED = dict(num_experts_per_tok=2, moe_intermediate_size=32)
-SHARED = dict(num_experts=2, shared_expert_intermediate_size=32, **ROUTED)
-LINEAR = dict(num_hidden_layers=2, layer_types=["linear_attention", "full_attention"], linear_num_key_heads=1)
-LINEAR |= dict(linear_num_value_heads=2, linear_key_head_dim=16, linear_value_head_dim=16)
+SMALL = SHAPES | dict(vocab_size=16, hidden_size=32, intermediate_size=32, num_hidden_layers=1)
+SMALL |= dict(bos_token_id=1, eos_token_id=2, pad_token_id=0)
+HYBRID = LINEAR | dict(num_hidden_layers=2)
 LONGER = dict(rope_theta=1000.0, factor=4.0, original_max_position_embeddings=256)
 FAMILIES = {
     "llama": dict(attention_bias=True),
@@ -39,14 +28,14 @@ FAMILIES = {
     ),
     "qwen2": dict(tie_word_embeddings=True),
     "qwen3": dict(rope_parameters=dict(rope_type="yarn", **LONGER), max_position_embeddings=1024),
-    "qwen3_moe": dict(num_experts=2, norm_topk_prob=True, **ROUTED),
+    "qwen3_moe": dict(num_experts=2, norm_topk_prob=True, **MIXTURE),
     "granitemoe": dict(num_local_experts=2),
     "gpt_oss": dict(num_hidden_layers=2, num_local_experts=2, num_experts_per_tok=2),
     "gemma3_text": dict(query_pre_attn_scalar=32, sliding_window=64),
-    "glm4_moe": dict(n_routed_experts=2, first_k_dense_replace=0, **ROUTED),
-    "qwen3_next": LINEAR | SHARED,
-    "qwen3_5_text": LINEAR,
-    "qwen3_5_moe_text": LINEAR | SHARED,
+    "glm4_moe": dict(n_routed_experts=2, first_k_dense_replace=0, **MIXTURE),
+    "qwen3_next": HYBRID | SHARED,
+    "qwen3_5_text": HYBRID,
+    "qwen3_5_moe_text": HYBRID | SHARED,
 }
 OTHER_LAYOUTS = {"qwen3_next": join_linear_inputs, "qwen3_moe": fuse_experts}
 SPECIALS = ["<unk>", "<s>", "</s>"]
