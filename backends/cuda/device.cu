@@ -15,8 +15,6 @@ bool refuse(sluice_fault *fault, const char *format, ...) {
 bool attempt(cudaError_t status, const char *doing, sluice_fault *fault) {
     if (status == cudaSuccess)
         return true;
-    /* Otherwise cuBLAS would take it for an error of its own. */
-    cudaGetLastError();
     return refuse(fault, "%s (%s)", cudaGetErrorString(status), doing);
 }
 

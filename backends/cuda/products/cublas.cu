@@ -73,6 +73,8 @@ bool cublas_multiply(cuda_device &device, const cublas &library, const cublas_pr
     const float alpha = 1, beta = p.addend.data ? 1 : 0;
     const rows<const float> addend = p.addend.data ? p.addend : rows<const float>{p.out.data, p.out.stride};
     void *product = nullptr, *layouts[4] = {};
+    /* In place, cuBLAS wants one description for both. */
+    const int addend_layout = addend.data == p.out.data ? 3 : 2;
     auto describe = [&](int index, int type, uint32_t length, uint32_t count, size_t stride) {
         return succeeded(c.MatrixLayoutCreate(&layouts[index], type, length, count, (int64_t)stride), fault);
     };
@@ -85,7 +87,7 @@ bool cublas_multiply(cuda_device &device, const cublas &library, const cublas_pr
               describe(2, BLAS_F32, p.rows, p.tokens, addend.stride) &&
               describe(3, BLAS_F32, p.rows, p.tokens, p.out.stride) &&
               succeeded(c.Matmul(library.handle, product, &alpha, p.weights, layouts[0], p.x, layouts[1],
-                                 &beta, addend.data, layouts[2], p.out.data, layouts[3], nullptr,
+                                 &beta, addend.data, layouts[addend_layout], p.out.data, layouts[3], nullptr,
                                  library.workspace, WORKSPACE_BYTES, device.stream),
                         fault);
     for (void *layout : layouts)

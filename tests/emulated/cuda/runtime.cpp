@@ -58,10 +58,6 @@ const char *cudaGetErrorString(cudaError_t error) {
                                                         : "invalid argument";
 }
 
-cudaError_t cudaGetLastError() {
-    return status();
-}
-
 /* Devices. */
 
 cudaError_t cudaDriverGetVersion(int *version) {
