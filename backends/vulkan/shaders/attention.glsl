@@ -96,24 +96,30 @@ void stage(stack cache, uint first, bool quantised) {
 void softmax(uint first) {
     const uint PAIRS = KEYS / 2 / CLUSTER;
     uint lane = THREAD % CLUSTER;
-    for (uint query = THREAD / CLUSTER; query < QUERIES; query += THREADS / CLUSTER) {
-        uint position = own.position + token_of(min(query, queries - 1)), earliest = first_seen(position);
-        float before = tops[query], largest = NO_SCORE, own_scores[2 * PAIRS];
-        UNROLLED for (uint n = 0; n < 2 * PAIRS; n++) {
-            uint key = 2 * (lane + n / 2 * CLUSTER) + n % 2;
-            float score = uintBitsToFloat(scores[query * SCORE_LINE + key]) * (p.scale * LOG2_E);
-            own_scores[n] = first + key >= earliest && first + key <= position ? score : 2 * NO_SCORE;
-            largest = max(largest, own_scores[n]);
+    for (uint done = 0; done < QUERIES; done += THREADS / CLUSTER) {
+        uint query = done + THREAD / CLUSTER;
+        float before = 0, largest = NO_SCORE, own_scores[2 * PAIRS];
+        if (query < QUERIES) {
+            uint position = own.position + token_of(min(query, queries - 1)), earliest = first_seen(position);
+            before = tops[query];
+            UNROLLED for (uint n = 0; n < 2 * PAIRS; n++) {
+                uint key = 2 * (lane + n / 2 * CLUSTER) + n % 2;
+                float score = uintBitsToFloat(scores[query * SCORE_LINE + key]) * (p.scale * LOG2_E);
+                own_scores[n] = first + key >= earliest && first + key <= position ? score : 2 * NO_SCORE;
+                largest = max(largest, own_scores[n]);
+            }
         }
         float top = max(before, subgroupClusteredMax(largest, CLUSTER) - HEADROOM), total = 0;
-        subgroupMemoryBarrierShared();
-        UNROLLED for (uint n = 0; n < PAIRS; n++) {
-            uint weights = packHalf2x16(exp2(vec2(own_scores[2 * n], own_scores[2 * n + 1]) - top));
-            scores[query * SCORE_LINE + lane + n * CLUSTER] = weights;
-            total += dot(unpackHalf2x16(weights), vec2(1));
+        subgroupBarrier(); // the weights replace scores that other threads have read
+        if (query < QUERIES) {
+            UNROLLED for (uint n = 0; n < PAIRS; n++) {
+                uint weights = packHalf2x16(exp2(vec2(own_scores[2 * n], own_scores[2 * n + 1]) - top));
+                scores[query * SCORE_LINE + lane + n * CLUSTER] = weights;
+                total += dot(unpackHalf2x16(weights), vec2(1));
+            }
         }
         total = subgroupClusteredAdd(total, CLUSTER);
-        if (lane == 0) {
+        if (query < QUERIES && lane == 0) {
             rescales[query] = exp2(before - top);
             totals[query] = totals[query] * rescales[query] + total;
             tops[query] = top;

@@ -1,5 +1,8 @@
 // What every kernel starts with: its constants and parameters, and memory by address. The includer names its
 // record of parameters in PARAMETERS.
+//
+// Threads are sure to meet again after a branch only if the whole workgroup came to it and none leaves by
+// returning. So before an operation on a subgroup or cluster, spare threads go along with the others.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_8bit_storage : require
@@ -105,12 +108,14 @@ vec4 four_floats(address row, uint i) {
 
 // The same where the row may end among them, with zeros after its end.
 vec4 four_floats(address row, uint i, uint width) {
-    if (i + 4 <= width)
-        return four_floats(row, i);
     vec4 x = vec4(0);
-    UNROLLED for (uint k = 0; k < 3; k++)
-        if (i + k < width)
-            x[k] = Floats(row).at[i + k];
+    if (i + 4 <= width) {
+        x = four_floats(row, i);
+    } else {
+        UNROLLED for (uint k = 0; k < 3; k++)
+            if (i + k < width)
+                x[k] = Floats(row).at[i + k];
+    }
     return x;
 }
 

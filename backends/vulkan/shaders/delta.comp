@@ -28,18 +28,22 @@ float exact_exp(float x) {
 void stage(uint first, uint count) {
     uint key_head = p.tiled != 0 ? head % p.key_heads : head / (p.heads / p.key_heads),
          lane = THREAD % CLUSTER;
-    for (uint line = THREAD / CLUSTER; line < 2 * count; line += COLUMNS) {
+    for (uint done = 0; done < 2 * count; done += COLUMNS) {
+        bool spare = done + THREAD / CLUSTER >= 2 * count;
+        uint line = min(done + THREAD / CLUSTER, 2 * count - 1);
         address from = row_of(p.qkv, first + line / 2) + 4 * (line % 2 * p.key_heads + key_head) * p.size;
         vec4 x[FOURS];
         float squares = 0;
         UNROLLED for (uint n = 0; n < FOURS; n++) {
-            x[n] = four_floats(from, 4 * (lane + n * CLUSTER), p.size);
+            x[n] = four_floats(from, 4 * (lane + n * CLUSTER), spare ? 0 : p.size);
             squares += dot(x[n], x[n]);
         }
         float factor =
             inversesqrt((subgroupClusteredAdd(squares, CLUSTER) + 1e-6) * (line % 2 == 0 ? p.size : 1));
-        UNROLLED for (uint n = 0; n < FOURS; n++)
-            queries_and_keys[line][lane + n * CLUSTER] = x[n] * factor;
+        if (!spare) {
+            UNROLLED for (uint n = 0; n < FOURS; n++)
+                queries_and_keys[line][lane + n * CLUSTER] = x[n] * factor;
+        }
     }
     for (uint item = THREAD; item < count * COLUMNS; item += THREADS) {
         uint column = min(first_column + item % COLUMNS, p.size - 1);

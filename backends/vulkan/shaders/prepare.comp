@@ -8,8 +8,6 @@
 void main() {
     uvec2 place = item_and_row(how_many(p.width, 4));
     uint i = 4 * place.x, row = place.y;
-    if (i >= p.width)
-        return;
     vec4 x = four_floats(row_of(p.x, row), i, p.width);
     if (present(p.up)) {
         vec4 up = four_floats(row_of(p.up, row), i, p.width);
@@ -23,6 +21,8 @@ void main() {
     float scale;
     ivec4 codes = round_to_bytes(x, scale);
     uint sums = sum_halves(codes);
+    if (i >= p.width)
+        return;
     Words(row_of(p.codes, row)).at[i / 4] = pack_bytes(codes);
     if (i % SLICE == 0)
         WordPairs(row_of(p.scales, row)).at[i / SLICE] = uvec2(floatBitsToUint(scale), sums);

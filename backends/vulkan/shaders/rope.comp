@@ -5,13 +5,13 @@
 #include "heads.glsl"
 
 void main() {
-    uint token = own_head() / p.heads, pairs = p.rotated / 2;
-    if (token >= p.tokens)
-        return;
+    uint token = own_token(), pairs = p.rotated / 2;
     Floats head = Floats(row_of(p.x, token) + 4 * (own_head() % p.heads * p.size));
     Floats turns = Floats(row_of(p.turns, token)), norm = Floats(row_of(p.norm, 0));
     bool normed = present(p.norm);
     float factor = normed ? inverse_rms(head) : 1;
+    if (is_spare())
+        return;
     for (uint pair = gl_SubgroupInvocationID; pair < pairs; pair += SUBGROUP) {
         uvec2 at = p.adjacent != 0 ? uvec2(2 * pair, 2 * pair + 1) : uvec2(pair, pair + pairs);
         vec2 x = vec2(head.at[at.x], head.at[at.y]);

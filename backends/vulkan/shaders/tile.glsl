@@ -36,8 +36,8 @@ bool find_tile() {
 // The row and column count within the tile.
 void put_result(uint row, uint column, float value) {
     row += first_row;
-    if (row >= p.rows || column >= columns)
-        return;
-    uint pair = column_pairs[column];
-    FLOATS(p.result, pair)[row] = value + addend(p.bias, matrix, row) + addend(p.residual, pair, row);
+    if (row < p.rows && column < columns) {
+        uint pair = column_pairs[column];
+        FLOATS(p.result, pair)[row] = value + addend(p.bias, matrix, row) + addend(p.residual, pair, row);
+    }
 }

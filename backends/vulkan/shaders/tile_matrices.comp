@@ -109,13 +109,14 @@ void put_sums() {
     barrier();
     UNROLLED for (uint f = 0; f < DOWN * ACROSS; f++) {
         uint column = own_column(f / DOWN);
-        if (column >= columns)
-            continue;
-        coopMatStore(sums[f], codes, piece, MATRIX_M, BY_COLUMNS);
+        if (column < columns)
+            coopMatStore(sums[f], codes, piece, MATRIX_M, BY_COLUMNS);
         subgroupBarrier();
-        ROLLED for (uint e = gl_SubgroupInvocationID; e < FRAGMENT; e += SUBGROUP)
-            put_result(own_row(f % DOWN) + e % MATRIX_M, column + e / MATRIX_M,
-                       uintBitsToFloat(codes[piece + e]));
+        if (column < columns) {
+            ROLLED for (uint e = gl_SubgroupInvocationID; e < FRAGMENT; e += SUBGROUP)
+                put_result(own_row(f % DOWN) + e % MATRIX_M, column + e / MATRIX_M,
+                           uintBitsToFloat(codes[piece + e]));
+        }
         subgroupBarrier();
     }
 }

@@ -39,17 +39,18 @@ uvec2 place_and_slice(uint slice) {
 }
 
 void stage(uint first, uint count) {
-    for (uint item = THREAD; item < count * CLUSTER; item += THREADS) {
-        uvec2 from = place_and_slice(first + item / CLUSTER);
-        uint word = item % CLUSTER;
+    for (uint done = 0; done < count; done += THREADS / CLUSTER) {
+        uint slice = done + THREAD / CLUSTER, word = THREAD % CLUSTER;
+        uvec2 from = place_and_slice(first + min(slice, count - 1));
         float share = share_of(from.x), scale;
         UNROLLED for (uint t = 0; t < TOKENS; t++) {
-            uint to = t * STAGED + item / CLUSTER;
+            uint to = t * STAGED + slice;
             ivec4 codes = round_to_bytes(
                 four_floats(row_of(p.x, input_row(t, from.x)), SLICE * from.y + 4 * word), scale);
             uint code_sums = OFFSETS != 0 ? sum_halves(codes) : 0;
-            staged_codes[word / 4][4 * to + word % 4] = pack_bytes(codes);
-            if (word == 0)
+            if (slice < count)
+                staged_codes[word / 4][4 * to + word % 4] = pack_bytes(codes);
+            if (slice < count && word == 0)
                 staged_scales[to] = uvec2(floatBitsToUint(scale * share), code_sums);
         }
     }
