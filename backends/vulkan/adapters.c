@@ -58,12 +58,20 @@ static bool has_extension(VkPhysicalDevice physical, const char *name) {
     return found;
 }
 
-static bool imports_pages(VkPhysicalDevice physical) {
+static const char *find_clock_extension(VkPhysicalDevice physical) {
+    const char *newer = "VK_KHR_calibrated_timestamps", *older = "VK_EXT_calibrated_timestamps";
+    return has_extension(physical, newer) ? newer : has_extension(physical, older) ? older : NULL;
+}
+
+/* A driver must refuse at once what it cannot import. Mesa's for Intel takes a read-only mapping, and then
+ * loses the device when the kernel pins the pages for writing. */
+static bool imports_pages(VkPhysicalDevice physical, VkDriverId driver) {
     VkPhysicalDeviceExternalMemoryHostPropertiesEXT host = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT};
     VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                        .pNext = &host};
-    if (!has_extension(physical, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME))
+    if (driver == VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA ||
+        !has_extension(physical, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME))
         return false;
     vkGetPhysicalDeviceProperties2(physical, &all);
     VkPhysicalDeviceExternalBufferInfo wanted = {
@@ -167,7 +175,8 @@ static const char *examine(VkInstance instance, adapter *a) {
     memcpy(a->info.identity, v11.deviceUUID, sizeof a->info.identity);
     a->largest_allocation = MIN(v11.maxMemoryAllocationSize, v13.maxBufferSize);
     a->has_budget = has_extension(a->physical, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
-    a->imports = imports_pages(a->physical);
+    a->imports = imports_pages(a->physical, v12.driverID);
+    a->clock_extension = find_clock_extension(a->physical);
     const char *lacks = choose_subgroup(a, &v11, &v13);
     if (f.v12.shaderFloat16 && f.v12.shaderInt8 && f.v12.vulkanMemoryModel &&
         f.v12.vulkanMemoryModelDeviceScope)
@@ -232,7 +241,7 @@ bool adapters_find(VkInstance *instance, adapter adapters[MOST_ADAPTERS], uint32
 
 bool adapter_create_device(const adapter *a, bool matrices, const VkDeviceQueueCreateInfo *queues,
                            uint32_t queue_count, VkDevice *device, sluice_fault *fault) {
-    const char *extensions[3];
+    const char *extensions[4];
     feature_chain f;
     VkDeviceCreateInfo create = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                  .pNext = &f.base,
@@ -246,6 +255,8 @@ bool adapter_create_device(const adapter *a, bool matrices, const VkDeviceQueueC
         extensions[create.enabledExtensionCount++] = VK_EXT_MEMORY_BUDGET_EXTENSION_NAME;
     if (a->imports)
         extensions[create.enabledExtensionCount++] = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
+    if (a->clock_extension)
+        extensions[create.enabledExtensionCount++] = a->clock_extension;
     if (matrices)
         extensions[create.enabledExtensionCount++] = MATRIX_EXTENSION;
     f.v12.shaderFloat16 = f.v12.shaderInt8 = matrices;

@@ -26,6 +26,7 @@ typedef struct {
     uint32_t threads;       /* of most workgroups */
     uint32_t enough_groups; /* to occupy it; a guess, since Vulkan does not say how many processors it has */
     bool must_ask_for_subgroup;
+    const char *clock_extension; /* or NULL. Only it promises one clock for all batches and queues. */
     bool unified, has_budget, imports;
     matrix_shape matrices;
 } adapter;

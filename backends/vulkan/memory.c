@@ -249,7 +249,7 @@ static void *import(void *device, const void *address, uint64_t bytes, sluice_fa
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE), largest = memory_largest_buffer(g) / page * page;
     uint64_t overlap = bytes > largest ? MIN(largest / 4 / page * page, MOST_OVERLAP) : 0;
     if (!g->adapter.imports) {
-        explain(fault, "the driver lacks %s", VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME);
+        explain(fault, "the driver cannot read the host's memory in place");
         return NULL;
     }
     gpu_buffer *buffer =
