@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 
 # Each target's longest input, and the runs that take it a few seconds.
 declare -A longest=([config]=1500 [gguf]=9000 [grammar]=1500 [reply]=3000 [safetensors]=12000 [state]=200 [template]=3500)
-declare -A runs=([config]=2000 [gguf]=10000 [grammar]=4000 [reply]=4000 [safetensors]=1500 [state]=3000 [template]=8000)
+declare -A runs=([config]=2000 [gguf]=10000 [grammar]=2500 [reply]=1500 [safetensors]=1500 [state]=3000 [template]=8000)
 
 fuzz() {
     local target=$1

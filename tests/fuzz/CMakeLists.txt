@@ -19,6 +19,9 @@ set(loops config/words.c text/grammar/automaton.c text/grammar/item_sets.c text/
 list(TRANSFORM loops PREPEND ${PROJECT_SOURCE_DIR}/core/)
 set_source_files_properties(${loops} TARGET_DIRECTORY sluice-core
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
+# How often the shelf's thread wakes is chance, and must not steer a run that is to repeat.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/core/state/shelf.c TARGET_DIRECTORY sluice-core
+                            PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 add_custom_target(fuzzers)
 foreach(name ${targets})
   add_executable(fuzz-${name} ${name}.c)
@@ -26,6 +29,6 @@ foreach(name ${targets})
   target_compile_options(fuzz-${name} PRIVATE -fno-sanitize=fuzzer-no-link)
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer LINKER:--wrap=arena_alloc,--wrap=arena_text
                       LINKER:--wrap=file_map,--wrap=file_unmap,--wrap=run_guarded,--wrap=automaton_bytes
-                      LINKER:--wrap=fsync)
+                      LINKER:--wrap=getentropy,--wrap=fsync)
   add_dependencies(fuzzers fuzz-${name})
 endforeach()

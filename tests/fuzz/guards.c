@@ -73,6 +73,15 @@ size_t wrap_automaton_bytes(const automaton *a) {
     return 1024 * real_automaton_bytes(a);
 }
 
+/* Hash tables get their seeds here. With a count for a seed, a run repeats. */
+WRAPPED(getentropy);
+int wrap_getentropy(void *out, size_t size) {
+    static _Atomic uint64_t calls;
+    uint64_t count = ++calls;
+    memcpy(memset(out, 0, size), &count, MIN(size, sizeof count));
+    return 0;
+}
+
 WRAPPED(fsync);
 int wrap_fsync(int fd) {
     (void)fd;

@@ -74,10 +74,13 @@ static void restore(script *s) {
     free(bytes);
 }
 
-static void shelve(script *s) {
-    record_label label = label_of(s);
+static void put_and_wait(script *s, record_label label) {
     shelf_put(s->shelf, &label, fill, s);
     REQUIRE(shelf_flush(s->shelf, clock_seconds() + 600));
+}
+
+static void shelve(script *s) {
+    put_and_wait(s, label_of(s));
 }
 
 static void unshelve(script *s) {
@@ -104,6 +107,11 @@ static buffer damaged(script *s, const char *path) {
     return file;
 }
 
+static void set_time(const script *s, time_t seconds) {
+    struct timespec when = {seconds, 0};
+    utimensat(AT_FDCWD, path_of(s), (struct timespec[]){when, when}, AT_SYMLINK_NOFOLLOW);
+}
+
 static void damage(script *s) {
     buffer file = damaged(s, path_of(s));
     if (take_byte(&s->input) % 2 && file.size >= HEADER_BYTES) {
@@ -117,6 +125,7 @@ static void damage(script *s) {
     s->forged[s->record] |= checksum && !memcmp(file.data + CHECKSUM_AT, &checksum, sizeof checksum);
     REQUIRE(!remove(path_of(s)) || access(path_of(s), F_OK));
     write_file(path_of(s), (slice){file.data, file.size}, 0);
+    set_time(s, s->record);
     buffer_free(&file);
 }
 
@@ -129,8 +138,8 @@ static void litter(script *s) {
               : kind == 2 ? mkfifo(path_of(s), 0600)
               : kind == 3 ? symlink("nowhere", path_of(s))
                           : 0));
-    struct timespec when = {(time_t)((uint64_t)take_byte(&s->input) << take_byte(&s->input) % 64), 0};
-    utimensat(AT_FDCWD, path_of(s), (struct timespec[]){when, when}, AT_SYMLINK_NOFOLLOW);
+    uint64_t digits = take_byte(&s->input);
+    set_time(s, (time_t)(digits << take_byte(&s->input) % 64));
 }
 
 static void make_room(script *s) {
@@ -157,13 +166,13 @@ static void damage_memo(script *s) {
 void fuzz(slice input) {
     static void (*const steps[])(script * s) = {save,   restore, shelve,    unshelve,
                                                 damage, litter,  make_room, damage_memo};
-    /* The shelf's thread tidies the folder as it starts. A shelf with room for everything leaves it as it is.
-     */
     bool has_disk = take_byte(&input) % 2;
     script s = {.input = input, .disk = store_open(FOLDER, CAPACITY, &last_error)};
     s.shelf =
         shelf_open(BUDGET, has_disk ? store_open(FOLDER, GIB, &last_error) : NULL, RECORD_BYTES, &last_error);
     REQUIRE(s.disk && s.shelf);
+    /* Once the shelf's thread has written a record, it has also done its first tidying of the folder. */
+    put_and_wait(&s, (record_label){.key = {{RECORDS}}, .size = RECORD_BYTES, .text_tokens = 1});
     for (int count = 0; s.input.size && count < MOST_STEPS; count++) {
         uint8_t choice = take_byte(&s.input);
         s.record = choice / COUNT_OF(steps) % RECORDS;
