@@ -29,7 +29,7 @@ CONTROL = np.dtype(
 HELD = ["blocks", "mappings", "libraries", "descriptors", "threads"]
 REPEATS, CALLERS = 4, 4
 CAUSES = re.compile("memory|Input/output error|Resource temporarily unavailable|file too short")
-tried = set()
+failed_places = set()
 MOST_FINDINGS = int(os.environ.get("SLUICE_MOST_FINDINGS", 5))
 
 
@@ -166,12 +166,10 @@ def check_fault(subject, mode, call, expected):
     return verdict
 
 
-def choose(subject, calls):
-    for call in calls:
-        place = subject.place(call)
-        if place not in tried or os.environ.get("SLUICE_EVERY_FAULT"):
-            tried.add(place)
-            yield call
+def choose(calls, places):
+    for call, place in zip(calls, places, strict=True):
+        if place not in failed_places or os.environ.get("SLUICE_EVERY_FAULT"):
+            yield call, place
 
 
 def fail_in_turn(subject):
@@ -180,11 +178,15 @@ def fail_in_turn(subject):
     subject.warm_up()
     try:
         expected, calls = subject.survey()
-        for call in choose(subject, calls):
+        places = [subject.place(call) for call in calls]
+        for call, place in choose(calls, places):
             # A server that can never accept a connection cannot answer it either.
             for mode in [ONCE] if call["kind"] == SOCKET else [ONCE, FROM_THEN_ON]:
                 try:
-                    tally[check_fault(subject, mode, call, expected)] += 1
+                    verdict = check_fault(subject, mode, call, expected)
+                    tally[verdict] += 1
+                    if verdict != "missed":
+                        failed_places.add(place)
                 except (AssertionError, OSError, ValueError, Refused) as finding:
                     findings[subject.describe(call)] = f"mode {mode}, call {call['number']}: {finding}"
                     subject.process.kill()
@@ -198,5 +200,6 @@ def fail_in_turn(subject):
         subject.process.kill()
     print(f"{len(calls)} calls; faults: {dict(tally)}")
     assert not findings, "\n\n".join(f"{stack}\n{finding}" for stack, finding in findings.items())
-    assert tally["refused"] + tally["absorbed"] > 5 * tally["missed"]
+    # A call that depends on timing may not come again. Earlier scenarios have failed some of these places.
+    assert len(set(places) & failed_places) > 5 * len(set(places) - failed_places)
     return expected
