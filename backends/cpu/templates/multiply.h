@@ -11,9 +11,10 @@ typedef struct {
     bool add;
 } panel_job;
 
-/* The most that a tile fetches during one group. */
+/* The most that a tile fetches during one group. Short runs leave no instructions to spare, and their formats
+ * unpack slowly enough to fetch everything meanwhile. */
 KERNEL_FN int group_fetch(tile_shape s) {
-    return LANES * s.group * (1 + s.wide);
+    return s.run == SHORT_RUN ? 0 : LANES * s.group * (1 + s.wide);
 }
 
 /* What a tile fetches as it goes. With few tokens that is much of the next panel's weights. With many, the
@@ -26,8 +27,9 @@ typedef struct {
 } tile_fetcher;
 
 KERNEL_FN void fetch_for_group(tile_shape s, int tokens, tile_fetcher *ahead) {
-    __asm__("" : "+r"(ahead->inputs)); /* or the compiler would keep each one's address in a register */
-    if (!ahead->inputs) {
+    if (s.group == CHUNK)                  /* for a shorter group, fetching inputs costs more than it saves */
+        __asm__("" : "+r"(ahead->inputs)); /* or the compiler would keep each one's address in a register */
+    if (s.group < CHUNK || !ahead->inputs) {
         fetch_some(&ahead->weights, group_fetch(s));
         return;
     }
