@@ -69,7 +69,9 @@ KERNEL_FN void score_bytes(const quad *q, const page_view *keys, uint32_t key, v
 KERNEL_FN four_floats sum_byte_scores(const vf x[QUAD]);
 #else
 #define arrange_quad(q, size) (void)0
-#define sum_byte_scores sum_each
+KERNEL_FN four_floats sum_byte_scores(const vf x[QUAD]) {
+    return sum_each(x);
+}
 KERNEL_FN void score_bytes(const quad *q, const page_view *keys, uint32_t key, vf out[2][QUAD]) {
     enum { STEPS = CHUNK / STRIP };
     const uint8_t *rows[2] = {page_row(keys, key), page_row(keys, key + 1)};
