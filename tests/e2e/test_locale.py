@@ -25,4 +25,7 @@ def test_settings_under_decimal_commas(tmp_path):
     call("localedef", "-c", "-f", "./map", "-i", "./source", "./commas", cwd=tmp_path, status=1)
     (tmp_path / "my.ini").write_text(SETTINGS)
     env = {"LOCPATH": tmp_path, "LC_ALL": "", "LC_NUMERIC": "commas"}
+    # glibc's newlocale never frees its copy of LOCPATH.
+    (tmp_path / "leaks").write_text("leak:argz_add_sep\n")
+    env["LSAN_OPTIONS"] = f"suppressions={tmp_path / 'leaks'}"
     assert probe("locale", tmp_path / "my.ini", env=env).stdout == "0,5\n" + SETTINGS
